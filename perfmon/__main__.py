@@ -1,0 +1,3 @@
+from perfmon.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module per source of readings, and the scheduler that runs them."""

@@ -1,0 +1,129 @@
+"""Runs each collector as its own task, with its own cadence, deadline and back-off."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from perfmon.collectors.base import Absent, Collector, Failed, Settings
+from perfmon.samples import REPEAT_SECONDS, AnyReading, Sample, Sink, Tick
+
+GRACE_SECONDS = 0.3  # how long a round waits for a stage before it goes on without it
+MAX_BACKOFF_SECONDS = 8.0
+ABSENT_RETRY_SECONDS = 30.0
+
+
+class Clock:
+    """Stamps samples with a time that never steps, beside the wall clock's."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+
+    def now(self) -> float:
+        return time.monotonic() + self._offset
+
+    def stamp(
+        self,
+        node: str,
+        source: str,
+        reading: AnyReading | None = None,
+        status: str = "ok",
+        message: str | None = None,
+    ) -> Sample:
+        return Sample(node, source, round(self.now(), 3), round(time.time(), 3), reading, status, message)
+
+
+class _Runner:
+    """One collector's calls and health."""
+
+    def __init__(self, collector: Collector, node: str, clock: Clock, sink: Sink) -> None:
+        self.collector = collector
+        self.task: asyncio.Task[None] | None = None
+        self._node, self._clock, self._sink = node, clock, sink
+        self._due = 0.0
+        self._failures = 0
+        self._reported: tuple[str, str | None] | None = None
+        self._reported_at = 0.0
+
+    def start_if_due(self, now: float) -> bool:
+        if now < self._due or (self.task and not self.task.done()):
+            return False
+        self._due = now + self.collector.every - self.collector.settings.interval / 2
+        self.task = asyncio.create_task(self._run())
+        return True
+
+    async def _run(self) -> None:
+        collector = self.collector
+        try:
+            await self._read()
+            while collector.streams:
+                await self._read()
+        except Absent as error:
+            self._fail("absent", str(error), ABSENT_RETRY_SECONDS)
+        except asyncio.TimeoutError:
+            self._fail("failed", f"no answer in {collector.deadline:g} s")
+        except Failed as error:
+            self._fail("failed", str(error))
+        except Exception as error:  # a fault in one collector must not stop the others
+            self._fail("failed", f"{type(error).__name__}: {error}")
+
+    async def _read(self) -> None:
+        collector = self.collector
+        readings = await asyncio.wait_for(collector.read(), collector.deadline)
+        self._failures = 0
+        for reading in readings:
+            collector.board.post(collector.name, reading)
+            self._sink(self._clock.stamp(self._node, collector.name, reading))
+        if readings:
+            self._reported, self._reported_at = ("ok", None), time.monotonic()
+        else:
+            self._report("ok", None)
+
+    def _fail(self, status: str, message: str, retry: float | None = None) -> None:
+        self.collector.close()
+        self.collector.board.withdraw(self.collector.name)
+        self._due = time.monotonic() + (retry or min(MAX_BACKOFF_SECONDS, 0.5 * 2**self._failures))
+        self._failures = min(self._failures + 1, 10)
+        self._report(status, message)
+
+    def _report(self, status: str, message: str | None) -> None:
+        now = time.monotonic()
+        if (status, message) != self._reported or now - self._reported_at > REPEAT_SECONDS / 2:
+            self._reported, self._reported_at = (status, message), now
+            self._sink(self._clock.stamp(self._node, self.collector.name, None, status, message))
+
+
+async def collect(
+    collectors: Sequence[Collector], settings: Settings, node: str, sink: Sink, clock: Clock | None = None
+) -> None:
+    """Give `sink` every sample until cancelled, with a Tick after each round."""
+    clock = clock or Clock()
+    runners = [_Runner(collector, node, clock, sink) for collector in collectors]
+    stages = [
+        [runner for runner in runners if runner.collector.stage == stage]
+        for stage in sorted({collector.stage for collector in collectors})
+    ]
+    beat = time.monotonic()
+    try:
+        while True:
+            for stage in stages:
+                await _run_stage(stage, min(GRACE_SECONDS, settings.interval / 2))
+            sink(clock.stamp(node, "clock", Tick(settings.interval)))
+            beat += settings.interval
+            if beat < time.monotonic():  # after a suspension, go on from now with no burst of rounds
+                beat = time.monotonic() + settings.interval / 2
+            await asyncio.sleep(beat - time.monotonic())
+    finally:
+        tasks = [runner.task for runner in runners if runner.task]
+        for task in tasks:
+            task.cancel()
+        for collector in collectors:
+            collector.close()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _run_stage(stage: Sequence[_Runner], grace: float) -> None:
+    now = time.monotonic()
+    started = [runner for runner in stage if runner.start_if_due(now)]
+    quick = [r.task for r in started if r.task and not (r.collector.streams or r.collector.every)]
+    if quick:
+        await asyncio.wait(quick, timeout=grace)

@@ -1,0 +1,1 @@
+"""One small rule per cause: a window of history in, a Finding out."""

@@ -1,0 +1,1 @@
+"""Rates, bounded history, and the Snapshot that consumers read."""

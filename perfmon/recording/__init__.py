@@ -1,0 +1,1 @@
+"""The recording format's writer and reader."""

@@ -1,0 +1,1 @@
+"""Whole-run evaluation and its renderers."""

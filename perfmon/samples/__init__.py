@@ -1,0 +1,55 @@
+"""The frozen records that everything else passes around."""
+
+from collections.abc import Callable
+
+from perfmon.samples.devices import GpuDetails, Gpus, Tiles
+from perfmon.samples.host import CoreTimes, Host, HostEnergy
+from perfmon.samples.job import Jobs
+from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes
+from perfmon.samples.record import Reading, Record
+from perfmon.samples.run import RunResult
+from perfmon.samples.topology import Topology
+
+# Every lasting reading and status is repeated this often, so any stretch of a recording that is
+# a little longer can be played without what came before.
+REPEAT_SECONDS = 120.0
+
+
+class Tick(Reading, frozen=True, tag="tick"):
+    """Ends a node's round of readings. Verdicts are made here, so replay makes the same ones."""
+
+    interval: float
+
+
+AnyReading = (
+    Tick
+    | Gpus
+    | GpuDetails
+    | Tiles
+    | CoreTimes
+    | Host
+    | HostEnergy
+    | Processes
+    | ProcessTimes
+    | Probes
+    | Footprints
+    | MpiSamples
+    | Jobs
+    | Topology
+    | RunResult
+)
+
+
+class Sample(Record, frozen=True):
+    """One collector's reading on one node or, with no reading, news of the collector itself."""
+
+    node: str  # empty on the ticks of a viewer that follows other nodes
+    source: str
+    time: float  # monotonic, but set to the Unix time at the start, so that files merge
+    wall: float  # the Unix time, which may step
+    reading: AnyReading | None = None
+    status: str = "ok"  # or absent, failed
+    message: str | None = None
+
+
+Sink = Callable[[Sample], None]

@@ -1,0 +1,96 @@
+"""Readings of the watched processes: a slow table, a fast column of times, and close looks."""
+
+from perfmon.samples.record import Reading, Record
+
+
+class Process(Record, frozen=True):
+    pid: int
+    started: float  # seconds after boot; with the PID, the process's identity
+    parent: int
+    name: str
+    user: str
+    command: str
+    state: str = "S"
+    threads: int = 1
+    resident_bytes: int = 0
+    cores: str | None = None  # its affinity
+    quota_cores: float | None = None
+    rank: int | None = None
+    launch: str | None = None  # the same for all ranks of one distributed run; a hash
+    cpu_user_seconds: float = 0.0
+    cpu_system_seconds: float = 0.0
+    read_bytes: int | None = None  # from and to storage, with the children that it has reaped
+    written_bytes: int | None = None
+    watched: bool = True  # False: listed only because it is busy
+
+
+class Processes(Reading, frozen=True, tag="processes"):
+    """Taken every few seconds, and at once when a watched process comes or goes."""
+
+    uptime: float
+    processes: tuple[Process, ...]
+    unseen: tuple[int, ...] = ()  # holders of a device that have no matching process here
+    chosen: bool = False  # the user named the processes, so other holders are not theirs
+
+
+class Writes(Record, frozen=True, array_like=True):
+    pid: int
+    sent_bytes: int  # given to write(), wherever it went
+    stored_bytes: int
+
+
+class ProcessTimes(Reading, frozen=True, tag="process_times"):
+    """Taken every interval. Columns, because they pack far smaller than a record for each process."""
+
+    pids: tuple[int, ...]
+    cpu_ms: tuple[int, ...]
+    writes: tuple[Writes, ...] = ()  # of trainers
+
+
+class WorkerProbe(Record, frozen=True, array_like=True):
+    pid: int
+    queued_ms: int | None  # waiting for a core, all threads
+    major_faults: int
+
+
+class TrainerProbe(Record, frozen=True):
+    """Where threads were found at each look since the last reading, as counts of "STATE wchan"."""
+
+    pid: int
+    looks: dict[str, int]  # the main thread
+    queued_ms: int | None = None
+    pins_memory: bool = False
+    workers: tuple[WorkerProbe, ...] = ()
+    worker_looks: dict[str, int] = {}  # noqa: RUF012 - of the workers that have lately done anything
+    ready_batches: int | None = None  # finished and undelivered, in one worker
+    denied: bool = False  # wchan may not be read
+
+
+class Probes(Reading, frozen=True, tag="probes"):
+    """Taken only while there is idle time to explain."""
+
+    seconds: float
+    trainers: tuple[TrainerProbe, ...]
+
+
+class Footprint(Record, frozen=True, array_like=True):
+    pid: int
+    private_kib: int
+    proportional_kib: int  # shared pages split among those who share them
+    resident_kib: int
+
+
+class Footprints(Reading, frozen=True, tag="footprints"):
+    processes: tuple[Footprint, ...]
+
+
+class RankSamples(Record, frozen=True):
+    pid: int
+    samples: int
+    in_mpi: int
+
+
+class MpiSamples(Reading, frozen=True, tag="mpi"):
+    """One brief profile of each rank."""
+
+    ranks: tuple[RankSamples, ...]

@@ -1,0 +1,39 @@
+"""Other people's text, made safe to print and fitted to a terminal's cells."""
+
+import unicodedata
+from functools import lru_cache
+
+
+def plain(text: str) -> str:
+    """Replace whatever a terminal would act on (escape codes, newlines, direction marks)."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
+
+
+@lru_cache(maxsize=1024)
+def _char_width(char: str) -> int:
+    if unicodedata.category(char) in ("Mn", "Me"):
+        return 0
+    return 2 if unicodedata.east_asian_width(char) in "WF" else 1
+
+
+def width(text: str) -> int:
+    """How many cells `text` takes."""
+    return len(text) if text.isascii() else sum(map(_char_width, text))
+
+
+def clip(text: str, cells: int) -> str:
+    """Cut `text` to at most `cells` cells, with an ellipsis where something is left out."""
+    if width(text) <= cells:
+        return text
+    if cells <= 0:
+        return ""
+    kept = text[: cells - 1]
+    while width(kept) >= cells:
+        kept = kept[:-1]
+    return kept + "…"
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:g} {noun}" if count == 1 else f"{count:g} {noun}s"

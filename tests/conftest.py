@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    return ROOT / "fixtures"
+
+
+@pytest.fixture(scope="session")
+def captures():
+    """Other people's real tool output, which lies beside the checkout and is not part of it."""
+    folder = ROOT.parent / "shared" / "captures"
+    if not folder.is_dir():
+        pytest.skip("the third-party captures are not beside this checkout")
+    return folder
