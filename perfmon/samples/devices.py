@@ -46,6 +46,10 @@ class Gpu(Record, frozen=True):
     processes: tuple[GpuProcess, ...] | None = None  # None: the list could not be read
     mig_instances: tuple[MigInstance, ...] = ()
 
+    def without_figures(self, status: str, note: str | None) -> "Gpu":
+        """The row of a GPU that is lost or hung."""
+        return Gpu(self.id, self.index, self.name, self.vendor, self.pci_address, status, note)
+
 
 BRAKES = frozenset({"hardware-slowdown", "software-thermal", "hardware-thermal", "power-brake"})
 
@@ -61,6 +65,7 @@ class GpuDetail(Record, frozen=True):
     id: str
     pcie_rx_bytes_per_second: float | None = None
     pcie_tx_bytes_per_second: float | None = None
+    pcie_bytes_per_second: float | None = None  # both ways, where a tool gives only their sum
     link_rx_bytes_per_second: float | None = None  # NVLink
     link_tx_bytes_per_second: float | None = None
     sm_active_percent: float | None = None  # this and the next three come from GPM

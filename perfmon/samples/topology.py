@@ -17,3 +17,4 @@ class Endpoint(Record, frozen=True):
 class Topology(Reading, frozen=True, tag="topology"):
     endpoints: tuple[Endpoint, ...]
     numa_cores: dict[int, str]
+    note: str | None = None  # why links are missing

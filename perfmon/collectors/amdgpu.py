@@ -1,0 +1,148 @@
+"""AMD GPUs through amdgpu's sysfs files, which cost far less than a call of rocm-smi."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from perfmon.collectors import rocm_smi
+from perfmon.collectors.amdgpu_files import AmdCard, find_cards, read_text
+from perfmon.collectors.background import Background
+from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.handover import Handover
+from perfmon.collectors.kfd import Kfd
+from perfmon.collectors.sweep import Sweeper
+from perfmon.collectors.threads import DaemonThread
+from perfmon.parsers.rocm_smi import parse_pcie
+from perfmon.samples.devices import Gpu, GpuDetails, GpuProcess, Gpus
+from perfmon.text import plural
+
+SAMPLE_SECONDS = 0.2  # between looks at the instantaneous busy figure
+NAMES_SECONDS = 600.0
+
+ProcessLists = dict[str, tuple[GpuProcess, ...]]
+
+
+class AmdgpuCollector(Collector):
+    name = "amdgpu"
+
+    def __init__(
+        self, settings: Settings, board: Board, handover: Handover, sysfs: Path = Path("/sys")
+    ) -> None:
+        super().__init__(settings, board)
+        self.cards: list[AmdCard] = []
+        self.handover = handover
+        self._sysfs = sysfs
+        self._driver: str | None = None
+        self._kfd = Kfd(sysfs / "class/kfd/kfd", ())
+        self._finder = DaemonThread()
+        self._sweeper: Sweeper[AmdCard | Kfd] = Sweeper()
+        self._sampler: asyncio.Task[None] | None = None
+        self._busy: dict[AmdCard, list[int]] = {}
+        self._names = Background(self._ask_for_names, NAMES_SECONDS)
+
+    async def read(self) -> Sequence[Gpus]:
+        if not self.cards:
+            await self._finder.call(self._find)
+        self._sampler = self._sampler or asyncio.create_task(self._sample())
+        readings = await self._sweeper.sweep([*self.cards, self._kfd], _read)
+        lists = readings.get(self._kfd)
+        gpus = [
+            self._complete(card, readings.get(card), lists if isinstance(lists, dict) else {})
+            for card in self.cards
+        ]
+        reports = self.handover.claim()
+        reading = await self._with_names(Gpus(tuple(gpus), self._driver))
+        self.notes.found = f"{plural(len(gpus), 'GPU')}, driver {reading.driver or 'unknown'}"
+        return [reading] if reports else []
+
+    def _find(self) -> None:
+        drm = self._sysfs / "class/drm"
+        self.notes.running(str(drm))
+        cards = find_cards(drm)
+        if not cards:
+            raise Absent(f"no AMD GPU in {drm}")
+        if all(card.busy_percent() is None for card in cards):
+            raise Absent(f"the AMD GPUs in {drm} give no utilisation")
+        kfd = self._sysfs / "class/kfd/kfd"
+        self.notes.running(str(kfd))
+        self._kfd = Kfd(kfd, {card.identity.pci_address for card in cards})
+        self._driver = read_text(self._sysfs / "module/amdgpu/version") or None
+        self.cards = cards
+
+    async def _sample(self) -> None:
+        sweeper: Sweeper[AmdCard] = Sweeper()
+        while True:
+            await asyncio.sleep(SAMPLE_SECONDS)
+            readings = await sweeper.sweep(self.cards, AmdCard.busy_percent)
+            for card in self.cards:
+                busy = readings.get(card)
+                self._busy[card] = [] if busy is None else [*self._busy.get(card, ()), busy]
+
+    def _complete(self, card: AmdCard, gpu: object, lists: ProcessLists) -> Gpu:
+        recent = tuple(self._busy.pop(card, ()))
+        if not isinstance(gpu, Gpu):
+            return card.identity.without_figures("hung", "the driver does not answer")
+        if gpu.status != "ok":
+            return gpu
+        if recent and gpu.sm_percent is not None:
+            mean, seconds = round(sum(recent) / len(recent)), round(len(recent) * SAMPLE_SECONDS, 2)
+            gpu = replace(gpu, sm_percent=mean, recent_sm_percent=recent, recent_seconds=seconds)
+        if gpu.pci_address not in lists:
+            return replace(gpu, note=gpu.note or "no process list: /sys/class/kfd does not show this GPU")
+        return replace(gpu, processes=lists[gpu.pci_address])
+
+    async def _with_names(self, reading: Gpus) -> Gpus:
+        """sysfs names only some cards, and has the driver's version only if it is a separate package."""
+        unnamed = any(gpu.name is None for gpu in reading.gpus)
+        told = await self._names.latest(first_wait=0.7 * unnamed) if unnamed or not reading.driver else None
+        if told is None:
+            return reading
+        names = {gpu.pci_address: gpu.name for gpu in told.gpus}
+        gpus = tuple(replace(gpu, name=gpu.name or names.get(gpu.pci_address)) for gpu in reading.gpus)
+        return Gpus(gpus, reading.driver or told.driver)
+
+    async def _ask_for_names(self) -> Gpus:
+        return (await rocm_smi.query(rocm_smi.IDENTITY, self.notes))[0]
+
+    def close(self) -> None:
+        self.handover.release()
+        self._names.close()
+        if self._sampler:
+            self._sampler.cancel()
+        self._sampler, self._busy = None, {}
+
+
+def _read(source: AmdCard | Kfd) -> Gpu | ProcessLists:
+    """The process lists go in the same sweep as the cards, to spare a second thread."""
+    return source.read() if isinstance(source, AmdCard) else source.processes()
+
+
+class AmdPcieCollector(Collector):
+    """PCIe traffic, which the driver measures by sleeping for a second on each GPU."""
+
+    name = "rocm-pcie"
+    every = 30.0
+    deadline = 30.0
+
+    def __init__(self, settings: Settings, board: Board, amdgpu: AmdgpuCollector) -> None:
+        super().__init__(settings, board)
+        self._amdgpu = amdgpu
+        self._thread = DaemonThread()
+
+    async def read(self) -> Sequence[GpuDetails]:
+        if await self._amdgpu.handover.preferred_works():
+            self.notes.running("each card's pcie_bw")
+            cards = self._amdgpu.cards
+            details = await self._thread.call(lambda: tuple(filter(None, map(AmdCard.read_pcie, cards))))
+        else:
+            try:
+                _, document = await rocm_smi.query(["--showuniqueid", "--showbus", "--showbw"], self.notes)
+            except Absent as error:
+                raise Absent("not needed: no AMD GPU") from error
+            details = parse_pcie(document)
+        if not details:
+            raise Absent("these AMD GPUs do not measure PCIe traffic")
+        self.notes.found = f"PCIe on {plural(len(details), 'GPU')}"
+        return [GpuDetails(details)]

@@ -1,0 +1,21 @@
+"""What NVML and nvidia-smi have in common."""
+
+MIG_NOTE = "MIG mode: the driver gives no utilisation"
+
+CLOCK_REASONS = {
+    0x1: "idle",
+    0x2: "application-clocks",
+    0x4: "power-cap",
+    0x8: "hardware-slowdown",
+    0x10: "sync-boost",
+    0x20: "software-thermal",
+    0x40: "hardware-thermal",
+    0x80: "power-brake",
+    0x100: "display-clocks",
+    0x200: "board-limit",
+    0x400: "reliability",
+}
+
+
+def clock_reasons(mask: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in CLOCK_REASONS.items() if mask & bit)

@@ -1,0 +1,109 @@
+"""`sntilestat --json`. Its keys and nesting are not public, so tiles are recognised by their shape.
+
+A tile is an object with the idle, exec, pload and aload figures. Its name comes from its own fields,
+from those of the objects around it, from the keys above it, or from its place in a list of tiles.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from perfmon.parsers.sntilestat import FIGURES, LEVELS, NEEDED, key_name, make_tile, name_parts, tile_name
+from perfmon.parsers.values import amount, number, words
+from perfmon.samples.devices import Tile
+
+MAX_DEPTH = 12
+HOLDER = ("pid", "user", "command")
+
+_NAMING_KEY = re.compile(r"(xrdu|rdu|tile|)(?:device)?(?:id|index|idx|num|number|name|path|)")
+_GROUP_KEY = re.compile(r"(xrdu|rdu|tile)(?:s|list|stats?|data|info|)")
+
+
+@dataclass(frozen=True)
+class _Place:
+    """What the way down to a value says about it."""
+
+    parts: Mapping[str, int] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()
+    level: str | None = None  # what the enclosing group holds: XRDUs, RDUs or tiles
+    owner: Mapping[str, Any] | None = None  # the outermost object that belongs to one tile
+
+    def under(self, key: str) -> "_Place":
+        group = _GROUP_KEY.fullmatch(key_name(key))
+        numbered = self.level and key.isdecimal() and len(key) < 7
+        parts = {self.level: int(key)} if self.level and numbered else name_parts(key)
+        level = group[1] if group else self.level if numbered else None
+        return _Place({**self.parts, **parts}, (*self.keys, key), level, self.owner)
+
+
+def find_tiles(document: object) -> list[Tile]:
+    """Objects of the right shape but with no tile's name are totals, unless there is nothing else."""
+    found = list(_walk(document, _Place()))
+    named = [make_tile(tile_name(place.parts), fields) for place, fields in found if "tile" in place.parts]
+    return named or [
+        make_tile(words(fields.get("name") or fields.get("id")) or "/" + "/".join(place.keys), fields)
+        for place, fields in found
+        if number(fields["exec"]) is not None
+    ]
+
+
+def _walk(value: object, place: _Place) -> Iterator[tuple[_Place, dict[str, Any]]]:
+    if len(place.keys) > MAX_DEPTH:
+        return
+    if isinstance(value, list):
+        for position, item in enumerate(value):
+            yield from _walk(item, place.under(str(position)))
+    elif isinstance(value, dict):
+        fields = {key_name(key): item for key, item in value.items()}
+        place = replace(place, parts={**place.parts, **own_name(fields, place.level)})
+        if "tile" in place.parts and place.owner is None:
+            place = replace(place, owner=value)
+        if fields.keys() >= NEEDED:
+            figures = {name: _bare(fields.get(name)) for name in FIGURES}
+            yield place, fields | figures | _holder(place.owner or value)
+        else:
+            for key, item in value.items():
+                if isinstance(item, dict | list):
+                    yield from _walk(item, place.under(key))
+
+
+def own_name(fields: Mapping[str, object], level: str | None = None) -> dict[str, int]:
+    """The parts of a tile's name in fields such as `name`, `rdu_id` or, in a group of `level`, `id`."""
+    parts: dict[str, int] = {}
+    for key, value in fields.items():
+        naming = _NAMING_KEY.fullmatch(key)
+        if naming and key and isinstance(value, str | int):
+            count, of = amount(value), naming[1] or level
+            parts |= {of: count} if of in LEVELS and count is not None else name_parts(str(value))
+    return parts
+
+
+def _bare(figure: object) -> object:
+    """The number in {"value": 7, "unit": "%"}."""
+    return search(figure, "value") if isinstance(figure, dict) else figure
+
+
+def _holder(tile: Mapping[str, Any]) -> dict[str, object]:
+    holder = {name: search(tile, name) for name in HOLDER}
+    if isinstance(holder["command"], list):
+        holder["command"] = " ".join(map(str, holder["command"]))
+    return holder
+
+
+def search(value: object, *names: str, depth: int = 3) -> object:
+    """The value under one of these keys, at most `depth` levels down."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key_name(key) in names and not isinstance(item, dict):
+                return item
+        value = list(value.values())
+    if isinstance(value, list) and depth:
+        for item in value:
+            if isinstance(item, dict | list) and (found := search(item, *names, depth=depth - 1)) is not None:
+                return found
+    return None
+
+
+def find_platform(header: object) -> str | None:
+    return words(search(header, "platform", "platformname"))
