@@ -21,6 +21,7 @@ class Job(Record, frozen=True):
     gpu_count: int | None = None
     gpus: tuple[str, ...] | None = None  # UUIDs or PCI addresses; None where they cannot be told
     pids: tuple[int, ...] = ()  # without perfmon and Slurm's own processes
+    array_id: str | None = None  # 9_1, as squeue shows a task of an array; `id` is its own number
 
 
 class Jobs(Reading, frozen=True, tag="jobs"):

@@ -1,0 +1,139 @@
+"""The user's Slurm jobs on this node. The controller is asked once about each, and never polled."""
+
+import asyncio
+import os
+import pwd
+import shlex
+import shutil
+import socket
+import time
+from collections.abc import Sequence
+
+from perfmon.collectors import procfs
+from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.slurm_cgroups import SlurmCgroups
+from perfmon.collectors.slurm_devices import holders
+from perfmon.collectors.slurm_job import NodeJob, scontrol_command
+from perfmon.collectors.slurm_members import EnvironmentSearch
+from perfmon.collectors.threads import DaemonThread
+from perfmon.samples import AnyReading
+from perfmon.samples.devices import Gpus
+from perfmon.samples.job import Jobs
+from perfmon.samples.processes import Footprints
+
+CGROUP_MOUNT = "/sys/fs/cgroup"
+EVERY_SECONDS = 5.0  # between searches for jobs, and at most between readings
+FIRST_ANSWER_SECONDS = 0.2  # a slower controller's answer joins a later reading
+
+
+def is_extra_copy() -> bool:
+    """Whether srun started several copies of perfmon, and this one should exit quietly.
+
+    With --pty only the first task has the terminal, so all others are extra, in any mode. Without it,
+    as with --once and --json, the first task on each node prints that node, and the rest are extra.
+    Not for `perfmon run`, whose every copy has a command to run.
+    """
+    variables = os.environ
+    if variables.get("SLURM_PROCID", "0") == "0" or os.isatty(1):
+        return False
+    if "SLURM_PTY_PORT" in variables and os.path.realpath("/proc/self/fd/1") == os.devnull:
+        return True
+    is_the_task = variables.get("SLURM_TASK_PID") == str(os.getpid())  # and not called by a job's program
+    return is_the_task and variables.get("SLURM_LOCALID", "0") != "0"
+
+
+class SlurmCollector(Collector):
+    name = "slurm"
+    stage = 1
+
+    def __init__(self, settings: Settings, board: Board, mount: str = CGROUP_MOUNT) -> None:
+        super().__init__(settings, board)
+        host = socket.gethostname()
+        self._node = os.environ.get("SLURMD_NODENAME") or host.partition(".")[0]
+        names = {self._node, host}
+        self._cgroups = SlurmCgroups(mount, names, procfs.read_text("/proc/self/cgroup"))
+        self._environments = EnvironmentSearch(names)
+        self._thread = DaemonThread()
+        self._jobs: dict[str, NodeJob] = {}
+        self._questions: dict[str, asyncio.Task[None]] = {}
+        self._search_due = self._reading_due = 0.0
+        self._posted: object = None  # what the last reading was made from
+        self.notes.running(mount)
+
+    async def read(self) -> Sequence[AnyReading]:
+        now = time.monotonic()
+        if now >= self._search_due:
+            await self._thread.call(self._search)
+            self._search_due = now + EVERY_SECONDS - self.settings.interval / 2
+            await self._ask_about_new_jobs()
+        return await self._thread.call(self._measure)
+
+    def close(self) -> None:
+        for job_id, question in list(self._questions.items()):
+            if question.cancel():
+                del self._questions[job_id]
+        self._search_due = self._reading_due = 0.0
+
+    def _uid(self) -> int:
+        user = self.settings.user
+        try:
+            return pwd.getpwnam(user).pw_uid if user else os.getuid()
+        except KeyError:
+            return int(user) if user and user.isdecimal() else -1
+
+    def _search(self) -> None:
+        uid, jobs = self._uid(), {}
+        for found in self._cgroups.jobs():
+            if found.uid == uid or found.id == self.settings.job:
+                job = jobs[found.id] = self._jobs.get(found.id) or NodeJob(found.id, self._node)
+                job.cgroup = found.cgroup
+        if not jobs and ("SLURM_JOB_ID" in os.environ or shutil.which("scontrol")):
+            for job_id, steps in self._environments.jobs(uid).items():
+                job = jobs[job_id] = self._jobs.get(job_id) or NodeJob(job_id, self._node)
+                job.cgroup, job.steps = None, steps
+        self._jobs = jobs
+        if not (jobs or self._cgroups.present or self._posted):
+            raise Absent("no Slurm job on this node")
+
+    async def _ask_about_new_jobs(self) -> None:
+        for job_id in self._questions.keys() - self._jobs.keys():
+            self._questions.pop(job_id).cancel()
+        new = {
+            job_id: asyncio.create_task(job.ask())
+            for job_id, job in self._jobs.items()
+            if job_id not in self._questions
+        }
+        self._questions |= new
+        if new:
+            self.notes.running(shlex.join(scontrol_command("ID")))
+            await asyncio.wait(new.values(), timeout=FIRST_ANSWER_SECONDS)
+
+    def _measure(self) -> list[AnyReading]:
+        for job in self._jobs.values():
+            job.update(self.settings.pids)
+        jobs = sorted((job for job in self._jobs.values() if job.steps and not job.is_over), key=self._order)
+        gpus = [gpu for reading in self.board.all(Gpus) for gpu in reading.gpus]
+        footprints = self.board.one(Footprints)
+        basis = (
+            [(job.id, job.members.work, job.allocation is None) for job in jobs],
+            [(gpu.id, holders(gpu)) for gpu in gpus if jobs],
+            footprints is None,
+        )
+        now = time.monotonic()
+        if basis == self._posted and now + self.settings.interval < self._reading_due:
+            return []
+        self._posted, self._reading_due = basis, now + EVERY_SECONDS + self.settings.interval / 2
+        self.notes.found = ", ".join(map(_whereabouts, jobs)) or "no job of this user's"
+        self.notes.not_understood = next((job.complaint for job in jobs if job.complaint), "")
+        inside = next((job for job in jobs if os.getpid() in job.steps), None)
+        fenced = inside is not None and (not inside.share or len(gpus) <= inside.share.gpu_count)
+        return [Jobs(tuple(job.measure(gpus, footprints, fenced and job is not inside) for job in jobs))]
+
+    def _order(self, job: NodeJob) -> tuple[bool, bool, int]:
+        """The job that was asked for, then the one that perfmon is inside, then the newest."""
+        names = (job.id, job.allocation.array_id or job.id if job.allocation else job.id)
+        return self.settings.job not in names, os.getpid() not in job.steps, -int(job.id)
+
+
+def _whereabouts(job: NodeJob) -> str:
+    return f"job {job.id} in {job.cgroup.folder if job.cgroup else 'the environment of its processes'}"

@@ -1,0 +1,97 @@
+"""Follows hosts through OpenSSH, with one connection to each, made again when it is lost."""
+
+import asyncio
+import re
+import shlex
+import time
+from collections.abc import Callable
+
+from perfmon.collectors.base import Settings
+from perfmon.errors import PerfmonError
+from perfmon.feeds.links import CONNECTING, Links, agent_script, run_carrier
+from perfmon.feeds.wire import Unframer
+from perfmon.parsers.hostlist import expand_hostlist
+from perfmon.samples import Sink
+
+MAX_HOSTS = 400  # each takes two of the 1,024 files that a process may usually have open
+MAX_PAUSE_SECONDS = 15.0
+REFUSED_PAUSE_SECONDS = 300.0  # repeated failed logins get people banned
+STAGGER_SECONDS = 0.02
+OPTIONS = (
+    "BatchMode=yes",  # a prompt would have no terminal
+    "ConnectTimeout=10",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=3",
+    "ControlMaster=no",  # it may use a shared connection, but leaves none behind
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+    "LogLevel=ERROR",
+)
+_HOST = re.compile(r"\w[\w.@:%-]*", re.ASCII)
+
+
+async def follow_hosts(hostlist: str, settings: Settings, sink: Sink) -> str | None:
+    """Runs until cancelled. Raises PerfmonError if no host at all can be followed."""
+    hosts = _hosts(hostlist)
+    links = Links(hosts, settings, sink)
+    untried = set(hosts)
+
+    def tried(host: str) -> None:
+        untried.discard(host)
+        if not untried and not links.heard:
+            others = f" (nor any of the other {len(hosts) - 1})" if hosts[1:] else ""
+            raise PerfmonError(f"cannot follow {hosts[0]}{others}: {links.trouble(hosts[0]) or CONNECTING}")
+
+    followers = (_follow(host, place * STAGGER_SECONDS, links, tried) for place, host in enumerate(hosts))
+    tasks = [asyncio.create_task(links.tick()), *map(asyncio.create_task, followers)]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _hosts(hostlist: str) -> list[str]:
+    try:
+        hosts = expand_hostlist(hostlist)
+        if not 0 < len(hosts) <= MAX_HOSTS:
+            raise ValueError(f"it names {len(hosts)} hosts, and 1 to {MAX_HOSTS} can be followed")
+        if odd := next((host for host in hosts if not _HOST.fullmatch(host)), None):
+            raise ValueError(f"{odd[:60]} is not a host's name")
+    except ValueError as error:
+        raise PerfmonError(f"cannot use the host list '{hostlist[:60]}': {error}") from error
+    return hosts
+
+
+async def _follow(host: str, pause: float, links: Links, tried: Callable[[str], None]) -> None:
+    while True:
+        await asyncio.sleep(pause)
+        began = time.monotonic()
+        reason = await _connect(host, links)
+        links.fail(host, reason)
+        tried(host)
+        if "Permission denied" in reason:
+            pause = REFUSED_PAUSE_SECONDS
+        elif time.monotonic() - began > MAX_PAUSE_SECONDS:
+            pause = 1.0
+        else:
+            pause = min(max(1.0, pause * 2), MAX_PAUSE_SECONDS)
+
+
+async def _connect(host: str, links: Links) -> str:
+    """Follow the host until the connection ends, and return why it did."""
+    unframer = Unframer()
+
+    def take(line: bytes) -> None:
+        if samples := unframer.take(line):
+            unframer.complaint = None
+            links.deliver(host, samples)
+
+    command = shlex.join(["exec", "sh", "-c", agent_script(links.settings)])  # the login shell may be csh
+    argv = ["ssh", "-T", "-x", "-a", *(f"-o{option}" for option in OPTIONS), "--", host, command]
+    status = await run_carrier(argv, links.settings, take)
+    return unframer.complaint or (
+        "the connection was lost" if status == 255 else f"it ended with status {status}"
+    )
