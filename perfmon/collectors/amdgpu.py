@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perfmon.collectors import rocm_smi
-from perfmon.collectors.amdgpu_files import AmdCard, find_cards, read_text
+from perfmon.collectors.amdgpu_files import AmdCard, find_cards, read_value
 from perfmon.collectors.background import Background
 from perfmon.collectors.base import Absent, Board, Collector, Settings
 from perfmon.collectors.handover import Handover
@@ -68,7 +68,7 @@ class AmdgpuCollector(Collector):
         kfd = self._sysfs / "class/kfd/kfd"
         self.notes.running(str(kfd))
         self._kfd = Kfd(kfd, {card.identity.pci_address for card in cards})
-        self._driver = read_text(self._sysfs / "module/amdgpu/version") or None
+        self._driver = read_value(self._sysfs / "module/amdgpu/version") or None
         self.cards = cards
 
     async def _sample(self) -> None:

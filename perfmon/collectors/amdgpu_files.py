@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from perfmon.collectors.procfs import read_bytes
 from perfmon.parsers.rocm_smi import SHARED_POWER_NOTE, amd_id
 from perfmon.parsers.values import amount, pci_address, percentage, words
 from perfmon.samples.devices import Gpu, GpuDetail
@@ -13,13 +14,9 @@ from perfmon.samples.devices import Gpu, GpuDetail
 SLOW_SECONDS = 2.9  # between readings of what moves slowly
 
 
-def read_text(path: Path | str) -> str:
+def read_value(path: Path | str) -> str:
     """Empty where the driver refuses, as it does for a suspended GPU."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(4096).decode(errors="replace").strip()
-    except OSError:
-        return ""
+    return read_bytes(str(path)).decode(errors="replace").strip()
 
 
 def find_cards(drm: Path) -> list["AmdCard"]:
@@ -41,7 +38,7 @@ class AmdCard:
         self._hwmon = "hwmon"
 
     def _text(self, name: str) -> str:
-        return read_text(f"{self._folder}/{name}")
+        return read_value(f"{self._folder}/{name}")
 
     def _sensor(self, divisor: int, *names: str) -> int | None:
         values = (amount(self._text(f"{self._hwmon}/{name}")) for name in names)

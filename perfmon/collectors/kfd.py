@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from perfmon.collectors.amdgpu_files import read_text
+from perfmon.collectors.amdgpu_files import read_value
 from perfmon.parsers.values import amount
 from perfmon.samples.devices import GpuProcess
 
@@ -40,9 +40,9 @@ class Kfd:
         addresses = {}
         for node in self._folder.glob("topology/nodes/*"):
             properties = dict(
-                line.partition(" ")[::2] for line in read_text(node / "properties").splitlines()
+                line.partition(" ")[::2] for line in read_value(node / "properties").splitlines()
             )
-            gpu_id, location = read_text(node / "gpu_id"), amount(properties.get("location_id"))
+            gpu_id, location = read_value(node / "gpu_id"), amount(properties.get("location_id"))
             if location is None or not amount(gpu_id):  # a CPU
                 continue
             slot = f"{amount(properties.get('domain')) or 0:04x}:{location >> 8:02x}:{location >> 3 & 31:02x}"
@@ -54,11 +54,11 @@ class Kfd:
         """Every process has a memory file for every GPU, so it is a queue that marks one as used."""
         folder = f"{self._folder}/proc/{pid}"
         try:
-            used = {read_text(f"{folder}/queues/{queue}/gpuid") for queue in os.listdir(f"{folder}/queues")}
+            used = {read_value(f"{folder}/queues/{queue}/gpuid") for queue in os.listdir(f"{folder}/queues")}
         except OSError:
-            used = {gpu_id for gpu_id in self._addresses if amount(read_text(f"{folder}/vram_{gpu_id}"))}
+            used = {gpu_id for gpu_id in self._addresses if amount(read_value(f"{folder}/vram_{gpu_id}"))}
         held: dict[str, int | None] = {}
         for gpu_id in used & self._addresses.keys():
-            address, memory = self._addresses[gpu_id], amount(read_text(f"{folder}/vram_{gpu_id}"))
+            address, memory = self._addresses[gpu_id], amount(read_value(f"{folder}/vram_{gpu_id}"))
             held[address] = None if memory is None else memory + (held.get(address) or 0)
         return held

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perfmon.collectors import rocm_smi, tools
-from perfmon.collectors.amdgpu_files import read_text
+from perfmon.collectors.amdgpu_files import read_value
 from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
 from perfmon.parsers.topology import parse_nvidia_topology, parse_rocm_topology
 from perfmon.parsers.values import amount, pci_address
@@ -64,7 +64,7 @@ class TopologyCollector(Collector):
     async def _survey(self) -> Topology:
         self.notes.running(str(self._sysfs / "devices/system/node"))
         nodes = self._sysfs.glob("devices/system/node/node[0-9]*")
-        numa_cores = dict(sorted((int(node.name[4:]), read_text(node / "cpulist")) for node in nodes))
+        numa_cores = dict(sorted((int(node.name[4:]), read_value(node / "cpulist")) for node in nodes))
         endpoints: list[Endpoint] = []
         vendors = sorted({gpu.vendor for gpu, _ in self._gpus.values()}, reverse=True)
         for vendor in vendors:
@@ -146,7 +146,7 @@ class TopologyCollector(Collector):
             driver = (nic / "device/driver").resolve().name if (nic / "device/driver").exists() else None
         node = endpoint.numa_node
         if node is None and address:
-            node = amount(read_text(self._sysfs / "bus/pci/devices" / address / "numa_node"))
+            node = amount(read_value(self._sysfs / "bus/pci/devices" / address / "numa_node"))
         if node is None and len(numa_cores) == 1:
             (node,) = numa_cores
         cores = endpoint.cores or (None if node is None else numa_cores.get(node) or None)

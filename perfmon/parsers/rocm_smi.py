@@ -123,6 +123,8 @@ def with_processes(gpus: Gpus, processes: Iterable[GpuProcess], cards: Mapping[i
 def parse_pcie(document: object) -> tuple[GpuDetail, ...]:
     """The traffic of `--showbw`, for the cards that measure it."""
     gpus = parse_gpus(document)
-    rates = (amount(card.get(PCIE), MIB) for _, card in _cards(document))
+    rates = (number(card.get(PCIE)) for _, card in _cards(document))
     pairs = zip(gpus.gpus if gpus else (), rates, strict=False)
-    return tuple(GpuDetail(gpu.id, pcie_bytes_per_second=rate) for gpu, rate in pairs if rate is not None)
+    return tuple(
+        GpuDetail(gpu.id, pcie_bytes_per_second=round(rate * MIB)) for gpu, rate in pairs if rate is not None
+    )

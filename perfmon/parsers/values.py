@@ -6,20 +6,33 @@ from typing import Any
 
 MAX_PID = 1 << 22
 
-_NUMBER = re.compile(
-    r"[\s(]*(-?\d{1,20}(?:[.,]\d{1,20})?(?:[eE][-+]?\d{1,2})?)\s*[A-Za-z%°]{0,4}[\s)]*", re.ASCII
-)
+_NUMBER = re.compile(r"[\s(']*([-+]?\d[\d.,'’\s]{0,40}?(?:[eE][-+]?\d{1,2})?)\s?[A-Za-z%°]{0,4}[\s)]*")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
 _PCI = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f])")
 
 
-def number(value: object) -> float | None:
-    """Such as 7, "71.5 W", "71,5" or "(1200Mhz)"; not "[N/A]" or "-"."""
-    match = _NUMBER.fullmatch(str(value))
-    return float(match[1].replace(",", ".")) if match else None
+def number(value: object, whole: bool = False) -> float | None:
+    """Such as 7, "71.5 W", "71,5" or "(1200Mhz)"; not "[N/A]" or "-".
+
+    Where the tool prints only `whole` numbers, the mark in 81,559 or 81.559 is a spreadsheet's grouping.
+    """
+    match = _NUMBER.fullmatch(str(value)[:100])
+    if not match:
+        return None
+    digits = re.sub(r"['’\s](?=\d{3})", "", match[1])
+    if whole and _THOUSANDS.fullmatch(digits):
+        digits = digits.replace(",", "").replace(".", "")
+    elif "," in digits and "." in digits:  # the first is the grouping
+        digits = digits.replace(min(",.", key=digits.index), "")
+    try:
+        return float(digits.replace(",", "."))
+    except ValueError:
+        return None
 
 
 def amount(value: object, unit: int = 1) -> int | None:
-    figure = number(value)
+    """A whole number of units that is not negative."""
+    figure = number(value, whole=True)
     return None if figure is None or not 0 <= figure * unit < 2**63 else round(figure * unit)
 
 
