@@ -10,8 +10,8 @@ from perfmon.collectors import children
 from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
 from perfmon.collectors.threads import DaemonThread
 from perfmon.parsers import perf
-from perfmon.samples import AnyReading, MpiSamples, Processes
-from perfmon.samples.processes import RankSamples
+from perfmon.samples import AnyReading
+from perfmon.samples.processes import MpiSamples, Processes, RankSamples
 
 HERTZ = 99  # not 100, so as not to keep step with the program's own timers
 WINDOW_SECONDS = 1.0

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perfmon.collectors.base import Absent, Board, Collector, Settings
-from perfmon.samples import AnyReading, HostEnergy
-from perfmon.samples.host import EnergyZone
+from perfmon.samples import AnyReading
+from perfmon.samples.host import EnergyZone, HostEnergy
 
 POWERCAP = Path("/sys/class/powercap")
 

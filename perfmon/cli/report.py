@@ -1,0 +1,136 @@
+"""`perfmon report`."""
+
+import contextlib
+import io
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from perfmon.errors import PerfmonError
+from perfmon.recording.source import Source
+from perfmon.reports import inputs
+from perfmon.reports.document import Document
+from perfmon.reports.render.data import render_json, write_csv
+from perfmon.reports.render.text import render_text
+from perfmon.reports.roofline import Given, add_roofline
+from perfmon.samples import Sample
+
+FORMATS = ("text", "json", "html", "csv")
+PROGRESS_FROM_SECONDS = 600  # a shorter recording is read at once
+PROGRESS_STEPS = 200
+
+
+class Amount(click.ParamType):  # type: ignore[type-arg]
+    """Such as 2e11, 200G, 200GB/s, 1.5TFLOP/s or 64GiB."""
+
+    name = "amount"
+    _FORM = re.compile(
+        r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+) ?(?:([kmgtpe])(i?))?(?:b|bytes?|flops?)?(?:/s)?", re.I
+    )
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if match := self._FORM.fullmatch(str(value).strip()):
+            power = " kmgtpe".index((match[2] or " ").lower())
+            amount: float = float(match[1]) * (1024 if match[3] else 1000) ** power
+            if 1e-9 < amount < 1e30:
+                return amount
+        raise click.BadParameter(f"{value!r} is not an amount above 0, such as 2e11 or 200G", ctx, param)
+
+
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    help="The default is text, or what the output's suffix names.",
+)
+output_option = click.option(
+    "-o", "--output", metavar="FILE", type=click.Path(path_type=Path), help="Write here, not to stdout."
+)
+full_option = click.option("--full", is_flag=True, help="Print every row and plot, not just one screen.")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@format_option
+@output_option
+@full_option
+@click.option("--flop", type=Amount(), help="The run's floating-point operations, such as 4.2T.")
+@click.option("--bytes", "moved", type=Amount(), help="The bytes that the run moved to and from memory.")
+@click.option("--peak-flops", type=Amount(), help="The compute roof in FLOP/s, such as 1.5T.")
+@click.option("--peak-bandwidth", type=Amount(), help="The memory roof in bytes/s, such as 200G.")
+def report(
+    files: tuple[Path, ...],
+    form: str | None,
+    output: Path | None,
+    full: bool,
+    flop: float | None,
+    moved: float | None,
+    peak_flops: float | None,
+    peak_bandwidth: float | None,
+) -> None:
+    """Say what limited a run, and what to try first.
+
+    FILES is a recording (or one for each node or task), a GPU or tile log, an IPM log or banner,
+    SambaTune's section report or output folder, or the output of eacct or time -p.
+    """
+    form = choose_format(form, output, files)
+    if form == "csv":
+        rows = inputs.rows(files, with_progress)
+        with opened(output) as stream:
+            write_csv(rows, stream)
+        return
+    document = inputs.evaluate(files, with_progress)
+    add_roofline(document, Given(flop, moved, peak_flops, peak_bandwidth))
+    write(document, form, output, full)
+
+
+def choose_format(form: str | None, output: Path | None, files: tuple[Path, ...]) -> str:
+    with contextlib.suppress(OSError):
+        if output and output.is_file() and any(output.samefile(file) for file in files):
+            raise click.UsageError(f"{output} is an input, and would be overwritten")
+    suffix = output.suffix[1:].lower() if output else ""
+    return form or (suffix if suffix in FORMATS else "text")
+
+
+def with_progress(source: Source) -> Iterator[Sample]:
+    first, last = source.span()
+    if last - first < PROGRESS_FROM_SECONDS or not sys.stderr.isatty():
+        yield from source.samples()
+        return
+    step = (last - first) / PROGRESS_STEPS
+    with click.progressbar(length=PROGRESS_STEPS, label="Reading", file=sys.stderr) as bar:
+        for sample in source.samples():
+            if (done := int((sample.time - first) / step) - bar.pos) > 0:
+                bar.update(done)
+            yield sample
+        bar.update(PROGRESS_STEPS - bar.pos)
+
+
+def write(document: Document, form: str, output: Path | None, full: bool) -> None:
+    if form == "html":
+        from perfmon.reports.render.html import render_html  # jinja2 is slow to import
+
+        text = render_html(document)
+    elif form == "csv":
+        write_csv(document.rows, table := io.StringIO())
+        text = table.getvalue()
+    else:
+        text = render_json(document) if form == "json" else render_text(document, full=full)
+    with opened(output) as stream:
+        stream.write(text)
+
+
+@contextlib.contextmanager
+def opened(output: Path | None) -> Iterator[TextIO]:
+    try:
+        with click.open_file(str(output or "-"), "w", encoding="utf-8", errors="replace") as stream:
+            yield stream  # type: ignore[misc]
+            stream.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise PerfmonError(f"cannot write {output or 'the report'}: {error.strerror}") from error

@@ -1,0 +1,227 @@
+"""Runs side by side: before and after, or a series over processor counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+from typing import Any
+
+from perfmon.errors import PerfmonError
+from perfmon.reports.document import Block, Chart, Document, Facts, Table, Verdict, rows_of
+from perfmon.reports.figures import digits, seconds
+from perfmon.reports.scaling import Scaling, fit
+from perfmon.text import clip
+from perfmon.units import UNKNOWN, share
+
+COUNTED = ("GPUs", "tiles", "ranks", "cores", "nodes")  # the first that differs makes the series
+SAME = 0.02  # a smaller change in time is within what two runs of the same program show
+GOOD_EFFICIENCY = 0.7
+NAME_CELLS = 24
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    document: Document
+
+    @property
+    def seconds(self) -> float:
+        value: float | None = self.document.data.get("real_seconds") or self.document.data.get(
+            "end_to_end_seconds"
+        )
+        if not value:
+            raise PerfmonError(f"{self.name}: the run took no measurable time, so it cannot be compared")
+        return value
+
+    @property
+    def findings(self) -> dict[str, str] | None:
+        """The worst finding's summary for each cause; None where the file cannot have findings."""
+        found = self.document.data.get("findings")
+        return None if found is None else {item["cause"]: item["summary"] for item in reversed(found)}
+
+
+def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, weak: bool) -> Document:
+    if len({run.document.kind == "sambatune" for run in runs}) > 1:
+        raise PerfmonError("a SambaTune section report can be compared only with another")
+    unit, counts = ("processors", processors) if processors else _counts(runs)
+    if counts and len(set(counts)) > 1:
+        document = _series(runs, counts, unit, weak)
+    elif weak or (len(runs) > 2 and not counts):
+        raise PerfmonError(
+            "a series needs different processor counts: give them with --processors, as in 1,2,4"
+        )
+    else:
+        document = _in_order(runs, counts)
+    if len(runs) == 2:
+        _add_changes(document, *runs, on_screen=processors is None or len(set(processors)) == 1)
+    return document
+
+
+def _counts(runs: Sequence[Run]) -> tuple[str, list[float] | None]:
+    shared = [
+        (unit, [run.document.processors[unit] for run in runs])
+        for unit in COUNTED
+        if all(run.document.processors.get(unit) for run in runs)
+    ]
+    differing = [(unit, counts) for unit, counts in shared if len(set(counts)) > 1]
+    return (differing or shared)[0] if shared else ("processors", None)
+
+
+def _record(run: Run, count: float | None, speedup: float, efficiency: float | None) -> dict[str, Any]:
+    return {
+        "file": run.name,
+        "processors": count,
+        "real_seconds": run.seconds,
+        "speedup": speedup,
+        "efficiency": efficiency,
+    }
+
+
+def _table(records: Sequence[dict[str, Any]], unit: str) -> Table:
+    rows = [
+        (
+            _short(name, 36),
+            digits(record["processors"], 6),
+            seconds(record["real_seconds"]),
+            digits(record["speedup"]),
+            digits(record["efficiency"]),
+        )
+        for name, record in zip(_names([record["file"] for record in records]), records, strict=True)
+    ]
+    return Table("Runs", ("Run", unit[0].upper() + unit[1:], "Time", "Speedup", "Efficiency"), rows)
+
+
+def _names(paths: Sequence[str]) -> list[str]:
+    """Without the folders that all share."""
+    shared = commonprefix(paths).rfind("/") + 1
+    return [path[shared:] for path in paths]
+
+
+def _short(name: str, cells: int) -> str:
+    """Paths differ at their ends."""
+    return clip(name[::-1], cells)[::-1]
+
+
+def _in_order(runs: Sequence[Run], counts: Sequence[float] | None) -> Document:
+    first, last = runs[0], runs[-1]
+    records = [_record(run, counts[0] if counts else None, first.seconds / run.seconds, None) for run in runs]
+    speedup = first.seconds / last.seconds
+    if abs(speedup - 1) < SAME:
+        change = "takes about the same time"
+    else:
+        change = f"is {digits(speedup)}× as fast" if speedup > 1 else f"takes {digits(1 / speedup)}× as long"
+    which = "second" if len(runs) == 2 else "last"
+    summary = f"The {which} run {change}: {seconds(first.seconds)} before, {seconds(last.seconds)} after"
+    after = last.document.verdict
+    return Document(
+        kind="comparison",
+        title=" → ".join(_short(name, 36) for name in _names([first.name, last.name])),
+        subtitle="",
+        verdict=Verdict(summary, (), after.advice if after.cause else None),
+        blocks=[_table(records, "processors")] if len(runs) > 2 else [],
+        data={"runs": records, "serial_fraction": None},
+        rows=rows_of(records),
+    )
+
+
+def _add_changes(document: Document, before: Run, after: Run, *, on_screen: bool) -> None:
+    old = {figure.label: figure for figure in before.document.figures}
+    new = {figure.label: figure for figure in after.document.figures}
+    changes, rows = [], []
+    for label, figure in (old | new).items():
+        first, second = (side[label].value if label in side else None for side in (old, new))
+        if any(
+            side[label].value is not None and not side[label].minor for side in (old, new) if label in side
+        ):
+            changes.append({"figure": label, "before": first, "after": second})
+            change = f"{second / first - 1:+,.0%}" if first and second is not None else UNKNOWN
+            shown = [side[label].show(side[label].value) if label in side else UNKNOWN for side in (old, new)]
+            rows.append((figure.label, *shown, "0%" if change in ("+0%", "-0%") else change))
+    header = ("", *(_short(name, NAME_CELLS) for name in _names([before.name, after.name])), "Change")
+    blocks: list[Block] = [Table("What changed", header, rows, detail=not on_screen)]
+    document.data |= {
+        "changes": changes,
+        "findings_gone": None,
+        "findings_new": None,
+        "findings_remaining": None,
+    }
+    was, now = before.findings, after.findings
+    if was is not None and now is not None:
+        groups = {
+            ("findings_gone", "Went away"): {cause: was[cause] for cause in was if cause not in now},
+            ("findings_new", "New"): {cause: now[cause] for cause in now if cause not in was},
+            ("findings_remaining", "Remains"): {cause: now[cause] for cause in now if cause in was},
+        }
+        document.data |= {key: list(group) for (key, _), group in groups.items()}
+        facts = [
+            (label, f"{cause}: {text}")
+            for (_, label), group in groups.items()
+            for cause, text in group.items()
+        ]
+        blocks.insert(0, Facts("Findings", facts or [("Findings", "none in either run")]))
+    document.blocks += blocks
+
+
+def _series(runs: Sequence[Run], counts: Sequence[float], unit: str, weak: bool) -> Document:
+    ordered = sorted(zip(counts, runs, strict=True), key=lambda pair: pair[0])
+    counts = [count for count, _ in ordered]
+    scaling = fit(counts, [run.seconds for _, run in ordered], weak=weak)
+    records = [
+        _record(run, count, speedup, efficiency)
+        for (count, run), speedup, efficiency in zip(
+            ordered, scaling.speedups, scaling.efficiencies, strict=True
+        )
+    ]
+    law = "Gustafson" if weak else "Amdahl"
+    steps = [scaling.base + (counts[-1] - scaling.base) * step / 32 for step in range(33)]
+    series = {
+        "measured": list(zip(counts, scaling.speedups, strict=True)),
+        f"{law}'s law": [(count, scaling.law(count) / scaling.law(scaling.base)) for count in steps],
+        "ideal": [(count, count / scaling.base) for count in (counts[0], counts[-1])],
+    }
+    return Document(
+        kind="comparison",
+        title=f"{'Weak' if weak else 'Strong'} scaling",
+        subtitle=f"{len(runs)} runs, {counts[0]:g} to {counts[-1]:g} {unit}",
+        verdict=_series_verdict(scaling, counts, unit),
+        blocks=[_table(records, unit), Chart("Scaling", unit, "speedup", series, ("ideal",), detail=False)],
+        data={
+            "runs": records,
+            "serial_fraction": scaling.serial_fraction,
+            "speedup_ceiling": scaling.ceiling,
+            "law": law.lower(),
+            "processor_unit": unit,
+            "baseline_processors": scaling.base,
+        },
+        rows=rows_of(records),
+    )
+
+
+def _series_verdict(scaling: Scaling, counts: Sequence[float], unit: str) -> Verdict:
+    against = "" if scaling.base == 1 else f" over {scaling.base:g}"
+    summary = (
+        f"{counts[-1]:g} {unit} give a {'scaled ' if scaling.weak else ''}speedup of "
+        f"{digits(scaling.speedups[-1])}{against}, at an efficiency of {digits(scaling.efficiencies[-1])}"
+    )
+    serial = f"serial fraction {digits(scaling.serial_fraction * 100)}%"
+    if scaling.weak:
+        evidence = [
+            f"{serial} by Gustafson's law: each one added gives {digits(1 - scaling.serial_fraction)} more"
+        ]
+    elif scaling.ceiling:
+        evidence = [f"{serial} by Amdahl's law: at most {digits(scaling.ceiling)}× the speed of one"]
+    else:
+        evidence = ["no serial fraction shows, so Amdahl's law gives no ceiling"]
+    if max(scaling.efficiencies) > 1 + SAME:
+        evidence.append("an efficiency above 1 often means that the data came to fit in cache")
+    peak = counts[scaling.speedups.index(max(scaling.speedups))]
+    if peak < counts[-1]:
+        evidence.append(f"it slows down past {peak:g}, which the law cannot describe")
+    good = max(
+        count for count, value in zip(counts, scaling.efficiencies, strict=True) if value >= GOOD_EFFICIENCY
+    )
+    advice = (
+        f"Efficiency is under {share(GOOD_EFFICIENCY)} in the runs past {good:g}."
+        if good < counts[-1]
+        else None
+    )
+    return Verdict(summary, evidence, advice)

@@ -1,0 +1,85 @@
+"""Arithmetic that passes unknowns on, and the formats that only reports need."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from perfmon.units import UNKNOWN, stopwatch
+
+PREFIXES = ("", "k", "M", "G", "T", "P", "E")
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+def total(values: Iterable[float | None]) -> float | None:
+    found = known(values)
+    return sum(found) if found else None
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    found = known(values)
+    return sum(found) / len(found) if found else None
+
+
+def scaled(value: float | None, factor: float) -> float | None:
+    return None if value is None else value * factor
+
+
+@dataclass(frozen=True)
+class Spread:
+    minimum: float
+    mean: float
+    maximum: float
+
+
+def spread(values: Iterable[float | None]) -> Spread | None:
+    found = known(values)
+    return Spread(min(found), sum(found) / len(found), max(found)) if found else None
+
+
+def digits(value: float | None, significant: int = 3) -> str:
+    """Such as 0.0123, 2.51 or 6,000: never an exponent for a figure of everyday size."""
+    if value is None:
+        return UNKNOWN
+    if abs(value) >= 10**significant - 0.5 and abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value:.{significant}g}"
+
+
+def metric(value: float | None, unit: str = "") -> str:
+    """Such as 6.73 GFLOP/s."""
+    if value is None:
+        return UNKNOWN
+    step = min(int(math.log10(abs(value) / 0.9995) // 3), len(PREFIXES) - 1) if abs(value) >= 1 else 0
+    return f"{digits(value / 1000**step)} {PREFIXES[step]}{unit}".rstrip()
+
+
+def seconds(value: float | None) -> str:
+    """Fine enough to show a small change between two runs."""
+    if value is None:
+        return UNKNOWN
+    if 0 < value < 0.1:
+        return f"{digits(value * 1000)} ms"
+    return f"{digits(value)} s" if value < 600 else stopwatch(value)
+
+
+def milliseconds(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{digits(value * 1000)} ms"
+
+
+def joules(value: float | None) -> str:
+    return metric(value, "J")
+
+
+def watts(value: float | None) -> str:
+    return metric(value, "W")
+
+
+def flops(value: float | None) -> str:
+    return metric(value, "FLOP/s")

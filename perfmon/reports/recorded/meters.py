@@ -1,0 +1,75 @@
+"""Running totals that take the same room however long the run."""
+
+from dataclasses import dataclass
+
+from perfmon.reports.figures import ratio
+from perfmon.samples.host import Traffic
+
+
+@dataclass(slots=True)
+class Mean:
+    """A figure's mean over the time in which it was known."""
+
+    integral: float = 0.0
+    seconds: float = 0.0
+
+    def add(self, value: float | None, seconds: float) -> None:
+        if value is not None:
+            self.integral += value * seconds
+            self.seconds += seconds
+
+    @property
+    def value(self) -> float | None:
+        return ratio(self.integral, self.seconds)
+
+    @property
+    def total(self) -> float | None:
+        return self.integral if self.seconds else None
+
+
+@dataclass(slots=True)
+class Growth:
+    """How far a cumulative counter rose, across resets and wraps."""
+
+    fastest: float = float("inf")  # per second; a wrap that implies more was a reset
+    risen: float = 0.0
+    seconds: float = 0.0
+    rate: float | None = None  # the latest
+    reading: float | None = None
+    time: float = 0.0
+
+    def add(self, time: float, reading: float | None, wraps_at: float | None = None) -> None:
+        if reading is None:
+            self.rate = None
+            return
+        if self.reading is not None:
+            step, seconds = reading - self.reading, time - self.time
+            if seconds <= 0:
+                return
+            if step < 0:
+                possible = (step + (wraps_at or 0), reading)  # a wrap, or a new start from zero
+                step = next((rise for rise in possible if 0 <= rise <= self.fastest * seconds), 0)
+            self.risen += step
+            self.seconds += seconds
+            self.rate = step / seconds
+        self.reading, self.time = reading, time
+
+    @property
+    def total(self) -> float | None:
+        return self.risen if self.seconds else None
+
+    @property
+    def mean_rate(self) -> float | None:
+        return ratio(self.risen, self.seconds)
+
+
+class Flow:
+    """Bytes in and out. The counters are sums over interfaces, so a fall is one that went away."""
+
+    def __init__(self) -> None:
+        self.read, self.written = Growth(fastest=0), Growth(fastest=0)
+
+    def add(self, time: float, traffic: Traffic | None) -> None:
+        if traffic:
+            self.read.add(time, traffic.read_bytes)
+            self.written.add(time, traffic.written_bytes)

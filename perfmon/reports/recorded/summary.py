@@ -1,0 +1,247 @@
+"""A whole run's figures. The field names are the JSON's keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from perfmon.reports.figures import Spread, known, mean, ratio, scaled, spread, total
+from perfmon.reports.recorded.devices import TILE_STATES, GpuTotals
+from perfmon.reports.recorded.findings import RunFinding, gpu_time
+from perfmon.reports.recorded.hosts import NODE, HostFigures, Transfer, host_figures, own_gpus
+from perfmon.reports.recorded.node import NodeTotals
+from perfmon.reports.recorded.request import Request, fitted_request
+from perfmon.reports.waiting import find_waiting
+from perfmon.samples.run import RunResult
+
+FEWEST_MPI_SAMPLES = 30
+
+
+@dataclass(frozen=True)
+class TimeShare:
+    state: str
+    share: float
+    device_hours: float
+
+
+@dataclass(frozen=True)
+class DeviceFigures:
+    node: str
+    id: str
+    label: str
+    name: str | None
+    busy_percent: float | None
+    peak_memory_bytes: int | None = None
+    energy_joules: float | None = None
+    mean_watts: float | None = None
+    pcie_bytes_per_second: float | None = None  # both ways, like the link's
+    link_bytes_per_second: float | None = None
+    pipe_active_percent: float | None = None
+    dram_active_percent: float | None = None
+
+
+@dataclass(frozen=True)
+class RankFigures:
+    rank: int
+    node: str
+    wall_seconds: float
+    cpu_seconds: float
+    mpi_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    command: str | None
+    exit_status: int | None
+    job: str | None
+    real_seconds: float
+    user_seconds: float | None
+    sys_seconds: float | None
+    cpu_seconds: float | None
+    cores: float | None
+    busy_cores: float | None
+    cpu_efficiency: float | None
+    device_percent: float | None
+    peak_memory_bytes: int | None  # of the node with the most
+    memory_limit_bytes: int | None
+    energy_joules: float | None
+    mean_watts: float | None
+    storage: Transfer
+    network: Transfer
+    infiniband: Transfer
+    gpu_time: list[TimeShare] | None
+    tile_time: list[TimeShare] | None
+    nearer_gpu_roof: str | None
+    balance: dict[str, Spread | None]
+    slow_ranks: list[int] | None
+    waited_seconds: float | None
+    counters: dict[str, float | None] | None
+    instructions_per_cycle: float | None
+    request: Request | None
+    nodes: list[HostFigures]
+    gpus: list[DeviceFigures]
+    tiles: list[DeviceFigures]
+    ranks: list[RankFigures]
+
+
+def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summary:
+    hosts: dict[str, list[NodeTotals]] = {}
+    for task in tasks:
+        hosts.setdefault(task.host_name, []).append(task)
+    nodes = [host_figures(group) for group in hosts.values()]
+    results = [task.result for task in tasks if task.result]
+    gpu_totals = {(name, key): gpu for name, group in hosts.items() for key, gpu in own_gpus(group).items()}
+    gpus = [_gpu(name, gpu) for (name, _), gpu in sorted(gpu_totals.items(), key=_by_place)]
+    tiles, tile_time = _tiles(tasks)
+    ranks = _ranks(tasks)
+    slow_ranks, waited = _waiting(ranks, findings)
+    span = max(task.last_time for task in tasks) - min(task.first_time for task in tasks)
+    # A reading of tiles covers the interval before it.
+    span = max(
+        [span, *(tile.states["exec"].seconds for task in tasks for tile in task.devices.tiles.values())]
+    )
+    user, system = _user_and_system(tasks, nodes)
+    cores, busy = total(node.cores for node in nodes), total(node.busy_cores for node in nodes)
+    efficiency = ratio(busy, total(node.cores for node in nodes if node.busy_cores is not None))
+    fullest = max(nodes, key=lambda node: node.peak_memory_bytes or 0)
+    energy = [part for node in nodes for part in node.energy]
+    counters = _counters(results)
+    commands = [result.command for result in results] + [task.processes.command for task in tasks]
+    jobs = [result.job for result in results] + [job.latest.id for task in tasks for job in task.own_jobs()]
+    pipes, dram = mean(gpu.pipe_active_percent for gpu in gpus), mean(gpu.dram_active_percent for gpu in gpus)
+    return Summary(
+        command=next(filter(None, commands), None),
+        exit_status=max((result.exit_status for result in results), key=abs, default=None),
+        job=next(filter(None, jobs), None),
+        real_seconds=max(result.real_seconds for result in results)
+        if len(results) == len(tasks)
+        else round(span, 3),
+        user_seconds=user,
+        sys_seconds=system,
+        cpu_seconds=total(node.cpu_seconds for node in nodes),
+        cores=cores,
+        busy_cores=busy,
+        cpu_efficiency=None if efficiency is None else min(1.0, efficiency),
+        device_percent=mean(device.busy_percent for device in (*gpus, *tiles)),
+        peak_memory_bytes=fullest.peak_memory_bytes,
+        memory_limit_bytes=fullest.memory_limit_bytes,
+        energy_joules=total(part.joules for part in energy),
+        mean_watts=total(part.mean_watts for part in energy),
+        storage=Transfer.sum([node.storage for node in nodes]),
+        network=Transfer.sum([node.network for node in nodes]),
+        infiniband=Transfer.sum([node.infiniband for node in nodes]),
+        gpu_time=_shares(gpu_time(gpu_totals, findings)),
+        tile_time=_shares(tile_time),
+        nearer_gpu_roof=None
+        if pipes is None or dram is None or pipes == dram
+        else "compute"
+        if pipes > dram
+        else "memory",
+        balance={
+            "device_percent": _spread([device.busy_percent for device in (*gpus, *tiles)]),
+            "rank_busy_cores": _spread([ratio(rank.cpu_seconds, rank.wall_seconds) for rank in ranks]),
+            "rank_mpi_share": _spread([ratio(rank.mpi_seconds, rank.wall_seconds) for rank in ranks]),
+            "node_busy_cores": _spread([node.busy_cores for node in nodes]),
+            "node_device_percent": _spread([node.device_percent for node in nodes]),
+        },
+        slow_ranks=slow_ranks,
+        waited_seconds=waited,
+        counters=counters,
+        instructions_per_cycle=ratio(counters.get("instructions"), counters.get("cycles"))
+        if counters
+        else None,
+        request=fitted_request(hosts, nodes, {found.finding.cause for found in findings}),
+        nodes=nodes,
+        gpus=gpus,
+        tiles=tiles,
+        ranks=ranks,
+    )
+
+
+def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, int]:
+    return item[0][0], item[1].latest.index
+
+
+def _spread(values: Sequence[float | None]) -> Spread | None:
+    return spread(values) if len(known(values)) > 1 else None
+
+
+def _shares(seconds: dict[str, float]) -> list[TimeShare] | None:
+    whole = sum(seconds.values())
+    return [TimeShare(state, part / whole, part / 3600) for state, part in seconds.items()] if whole else None
+
+
+def _user_and_system(
+    tasks: Sequence[NodeTotals], nodes: Sequence[HostFigures]
+) -> tuple[float | None, float | None]:
+    results = [task.result for task in tasks if task.result]
+    if len(results) == len(tasks):
+        return sum(result.user_seconds for result in results), sum(result.sys_seconds for result in results)
+    # The process table is taken seldom: it gives the proportion, and finer counters give the sum.
+    user = sum(task.processes.user_seconds for task in tasks)
+    part = ratio(user, user + sum(task.processes.sys_seconds for task in tasks))
+    cpu = total(node.cpu_seconds for node in nodes if node.scope != NODE)
+    return (None, None) if part is None else (scaled(cpu, part), scaled(cpu, 1 - part))
+
+
+def _counters(results: Sequence[RunResult]) -> dict[str, float | None] | None:
+    counted = [result.counters for result in results if result.counters]
+    return (
+        {event: total(counts.get(event) for counts in counted) for event in counted[0]} if counted else None
+    )
+
+
+def _gpu(node: str, gpu: GpuTotals) -> DeviceFigures:
+    latest = gpu.latest
+    return DeviceFigures(
+        node,
+        latest.id,
+        f"GPU {latest.index}",
+        latest.name,
+        gpu.busy.value,
+        gpu.peak_memory_bytes,
+        *gpu.meter,
+        gpu.pcie.value,
+        gpu.link.value,
+        gpu.pipes.value,
+        gpu.dram.value,
+    )
+
+
+def _tiles(tasks: Sequence[NodeTotals]) -> tuple[list[DeviceFigures], dict[str, float]]:
+    held = [(task.host_name, tile) for task in tasks for tile in task.devices.tiles.values() if tile.used]
+    tiles = [
+        DeviceFigures(node, tile.latest.id, tile.latest.id.strip("/"), None, tile.states["exec"].value)
+        for node, tile in held
+    ]
+    seconds = {state: total(tile.states[state].total for _, tile in held) for state in TILE_STATES}
+    return tiles, {state: value / 100 for state, value in seconds.items() if value is not None}
+
+
+def _ranks(tasks: Sequence[NodeTotals]) -> list[RankFigures]:
+    ranks: dict[int, RankFigures] = {}
+    for task in tasks:
+        for number, rank in task.processes.ranks.items():
+            wall, cpu = rank.last_time - rank.first_time, rank.cpu_seconds
+            if task.result and len(task.processes.ranks) == 1:  # the task is the rank
+                wall, cpu = task.result.real_seconds, task.result.user_seconds + task.result.sys_seconds
+            in_mpi = wall * rank.in_mpi / rank.samples if rank.samples >= FEWEST_MPI_SAMPLES else None
+            if number not in ranks or cpu > ranks[number].cpu_seconds:  # a batch script is rank 0 too
+                ranks[number] = RankFigures(number, task.host_name, wall, cpu, in_mpi)
+    return [ranks[number] for number in sorted(ranks)] if len(ranks) > 1 else []
+
+
+def _waiting(
+    ranks: Sequence[RankFigures], findings: Sequence[RunFinding]
+) -> tuple[list[int] | None, float | None]:
+    """The slow ranks, and the seconds that the others waited: over the run, not only while it was found."""
+    shares = {
+        rank.rank: part for rank in ranks if (part := ratio(rank.mpi_seconds, rank.wall_seconds)) is not None
+    }
+    if len(shares) < 2:
+        return None, None
+    found = [each for each in findings if each.finding.cause == "straggler" and not each.devices]
+    if not found:
+        return [], 0.0
+    wall = max(rank.wall_seconds for rank in ranks if rank.rank in shares)
+    waiting = find_waiting({rank: part * wall for rank, part in shares.items()}, wall)
+    counted = sum(each.lost_seconds for each in found)
+    return (waiting.slow_ranks, max(counted, waiting.lost_seconds)) if waiting else ([], counted)

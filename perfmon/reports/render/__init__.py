@@ -1,0 +1,1 @@
+"""A document as text, JSON, CSV or HTML."""
