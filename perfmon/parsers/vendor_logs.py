@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from perfmon.errors import PerfmonError
 from perfmon.parsers import nvidia_logs, rocm_smi, sntilestat_logs
 from perfmon.parsers.sntilestat_json import find_platform, find_tiles, search
 from perfmon.parsers.values import json_document, number, words
@@ -20,17 +21,25 @@ def read_intervals(lines: Iterator[Line]) -> Iterator[Interval]:
     for line in islice(lines, LINES_TO_RECOGNISE):
         dated = [earlier for earlier in above if _is_just_a_time(earlier)][-1:]
         if "{" not in line.text and (header := sntilestat_logs.csv_header(line)):
-            return sntilestat_logs.read_csv(header, chain(dated, lines))
+            return _expected(sntilestat_logs.read_csv(header, chain(dated, lines)), line)
         if not line.text.startswith(("{", "[{")) and sntilestat_logs.table_row(line):
             return sntilestat_logs.read_table(chain(above, [line], lines))
         if line.text.rstrip() in ("{", "[") or json_document(line.text) is not None:
             return _read_json(chain(dated, [line], lines))
         if header := nvidia_logs.query_header(line):
-            return nvidia_logs.read_query(header, chain(dated, lines))
+            return _expected(nvidia_logs.read_query(header, chain(dated, lines)), line)
         if columns := nvidia_logs.monitor_header(line):
-            return nvidia_logs.read_monitor(columns, lines)
-        above = [*above, line][-LINES_KEPT_ABOVE:]
+            return _expected(nvidia_logs.read_monitor(columns, lines), line)
+        if line.text.strip():
+            above = [*above, line][-LINES_KEPT_ABOVE:]
     return iter(())
+
+
+def _expected(intervals: Iterator[Interval], header: Line) -> Iterator[Interval]:
+    first = next(intervals, None)
+    if first is None:
+        raise PerfmonError(f"there are no readings under the header in line {header.number}")
+    return chain([first], intervals)
 
 
 def _is_just_a_time(line: Line) -> bool:
