@@ -1,7 +1,11 @@
 """Other people's text, made safe to print and fitted to a terminal's cells."""
 
+import re
 import unicodedata
 from functools import lru_cache
+
+# Anything but Latin letters and the glyphs that the screen is drawn with, which take one cell each.
+_MAYBE_ODD = re.compile("[^\x00-\u02ff\u2010-\u2027\u2190-\u21ff\u2500-\u25fc\u2800-\u28ff]")
 
 
 def plain(text: str) -> str:
@@ -20,7 +24,7 @@ def _char_width(char: str) -> int:
 
 def width(text: str) -> int:
     """How many cells `text` takes."""
-    return len(text) if text.isascii() else sum(map(_char_width, text))
+    return len(text) if text.isascii() or not _MAYBE_ODD.search(text) else sum(map(_char_width, text))
 
 
 def clip(text: str, cells: int) -> str:

@@ -3,9 +3,13 @@
 import importlib
 import os
 import sys
+from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from perfmon.cli.options import choose_live, display_options, live_options
 from perfmon.errors import PerfmonError
 from perfmon.text import plain
 
@@ -24,9 +28,42 @@ class LazyGroup(click.Group):
         return command
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-def perfmon() -> None:
+@click.group(cls=LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--once", is_flag=True, help="Print one snapshot, as soon as there is a verdict.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON snapshot per interval.")
+@live_options
+@display_options
+@click.option("--record", type=click.Path(path_type=Path), metavar="FILE", help="Also record to this file.")
+@click.option("--overwrite", is_flag=True, help="Let --record replace a file.")
+@click.version_option(package_name="perfmon-tui", prog_name="perfmon")
+@click.pass_context
+def perfmon(
+    ctx: click.Context,
+    once: bool,
+    as_json: bool,
+    skip_idle: bool,
+    ascii_only: bool,
+    record: Path | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
     """Show whether this node's accelerators are waiting, why, and what to change."""
+    if ctx.invoked_subcommand:
+        given = [p for p in ctx.command.params if ctx.get_parameter_source(p.name or "") is ParameterSource.COMMANDLINE]
+        if given:
+            raise click.UsageError(f"Options go after the command: perfmon {ctx.invoked_subcommand} {given[0].opts[-1]} ...")
+        return
+    from perfmon.cli.watch import watch
+
+    watch(
+        choose_live(**options),
+        once=once,
+        as_json=as_json,
+        record=record,
+        overwrite=overwrite,
+        skip_idle=skip_idle,
+        ascii_only=ascii_only,
+    )
 
 
 def main() -> None:
@@ -36,3 +73,5 @@ def main() -> None:
         sys.exit(f"perfmon: {plain(str(error))}")
     except BrokenPipeError:
         os._exit(0)  # whoever read our output has had enough
+    except OSError as error:  # such as a full disk under standard output
+        sys.exit(f"perfmon: {plain(str(error))}")

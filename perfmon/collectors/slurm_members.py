@@ -9,7 +9,8 @@ from perfmon.collectors import procfs
 
 SLURM_PROGRAMS = ("slurmstepd", "srun")
 SETTLED_SECONDS = 3.0  # a younger process may still be about to exec
-_PERFMON = re.compile(rb"(?:[^\0]*python[^\0]*\0(?:-[A-Za-z]+\0)*)?(?:[^\0]*/)?perfmon\0")
+# The start of a command line: the script, `python -m perfmon`, or a helper script inside the package.
+_PERFMON = re.compile(rb"(?:[^\0]*python[^\0]*\0(?:-[A-Za-z]+\0)*)?(?:[^\0]*/)?perfmon(?:/cli/\w+\.py)?\0")
 
 
 def environment(pid: int) -> dict[str, str]:

@@ -1,0 +1,108 @@
+"""The options that the live commands share, and the feed that they choose."""
+
+import functools
+import math
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from perfmon.collectors.base import Settings
+from perfmon.errors import PerfmonError
+from perfmon.samples import Sink
+
+if TYPE_CHECKING:
+    from perfmon.recording.recorder import Recorder
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Finite(click.FloatRange):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
+
+
+def _pids(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[int, ...]:
+    words = [word.strip() for value in values for word in value.split(",")]
+    if wrong := [word for word in words if not word.isdecimal() or not 0 < int(word) < 1 << 31]:
+        raise click.BadParameter(f"{wrong[0]!r} is not a process id.")
+    return tuple(map(int, words))
+
+
+def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    return lambda command: functools.reduce(lambda done, decorate: decorate(done), reversed(decorators), command)
+
+
+live_options = _stack(
+    click.option("-i", "--interval", type=Finite(0.2, 3600), default=1.0, metavar="SECONDS", help="Time between readings (default 1)."),
+    click.option("--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."),
+    click.option("-p", "--pid", "pids", multiple=True, callback=_pids, metavar="PID", help="Watch these processes and their descendants."),
+    click.option("-u", "--user", metavar="NAME", help="Watch this user's processes."),
+    click.option("--all", "everyone", is_flag=True, help="List everyone's processes."),
+    click.option("-j", "--job", metavar="ID", help="Follow every node of this Slurm job."),
+    click.option("--hosts", metavar="LIST", help="Follow these hosts through ssh, such as 'gpu[01-04]'."),
+    click.option("--mpi", is_flag=True, help="Sample each MPI rank's time in MPI, with perf."),
+    click.option("--no-gpm", is_flag=True, help="Leave NVIDIA's GPM counters alone, as when DCGM needs them."),
+)
+display_options = _stack(
+    click.option("--skip-idle", is_flag=True, help="Hide the GPUs and RDUs that nobody holds."),
+    click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only."),
+)
+
+
+@dataclass(frozen=True)
+class Live:
+    settings: Settings
+    feed: Callable[[Sink], Awaitable[str | None]]
+    remote: bool
+    duration: float | None
+
+
+def choose_live(
+    interval: float,
+    duration: float | None,
+    pids: tuple[int, ...],
+    user: str | None,
+    everyone: bool,
+    job: str | None,
+    hosts: str | None,
+    mpi: bool,
+    no_gpm: bool,
+) -> Live:
+    if job is not None and hosts is not None:
+        raise click.UsageError("Give --job or --hosts, not both.")
+    if bool(pids) + bool(user) + everyone > 1:
+        raise click.UsageError("Give only one of --pid, --user and --all.")
+    settings = Settings(interval, pids, user, everyone, gpm=not no_gpm, mpi=mpi)
+    if job is None and hosts is None:
+        return Live(settings, _local_feed(settings), False, duration)
+    if pids:
+        raise click.UsageError("A PID means nothing on other nodes: leave out --pid.")
+    from perfmon.feeds.remote import follow_hosts, follow_job
+
+    if job is not None:
+        return Live(settings, functools.partial(follow_job, job, settings), True, duration)
+    return Live(settings, functools.partial(follow_hosts, hosts or "", settings), True, duration)
+
+
+def _local_feed(settings: Settings) -> Callable[[Sink], Awaitable[str | None]]:
+    from perfmon.collectors.processes import user_id
+    from perfmon.feeds.local import sample_node
+
+    if missing := [pid for pid in settings.pids if not os.path.exists(f"/proc/{pid}")]:
+        raise PerfmonError(f"there is no process {missing[0]}")
+    if settings.user and user_id(settings.user) is None:
+        raise PerfmonError(f"there is no user {settings.user}")
+    return functools.partial(sample_node, settings)
+
+
+def finish_recording(recorder: "Recorder") -> None:
+    """Close the file, and fail if something was lost on the way."""
+    recorder.stop()
+    if recorder.problem:
+        raise PerfmonError(recorder.problem)

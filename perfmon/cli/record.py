@@ -1,0 +1,60 @@
+"""`perfmon record`: samples to a file, with no screen and no diagnosis."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perfmon.cli.headless import follow
+from perfmon.cli.options import choose_live, finish_recording, live_options
+from perfmon.recording.recorder import Recorder
+from perfmon.samples import Sample, Tick
+from perfmon.text import plain
+from perfmon.units import size
+
+
+def _bytes(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", value.strip().lower())
+    if not match or not float(match[1]):
+        raise click.BadParameter(f"{value!r} is not a size such as 500k, 100MB or 2GiB.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+
+
+def _say(message: str) -> None:
+    click.echo(f"perfmon: {plain(message)}", err=True)
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@live_options
+@click.option("--max-size", callback=_bytes, metavar="SIZE", help="Stop when the file reaches this, such as 100MB.")
+@click.option("-f", "--overwrite", "--force", is_flag=True, help="Replace FILE if it exists.")
+def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) -> None:
+    """Record to FILE with no screen, until stopped."""
+    live = choose_live(**options)
+    recorder = Recorder()
+    recorder.start(file, overwrite=overwrite, max_bytes=max_size)
+    reported: str | None = None
+
+    def take(sample: Sample) -> bool:
+        nonlocal reported
+        recorder.add(sample)
+        if isinstance(sample.reading, Tick) and recorder.problem and not reported:
+            reported = recorder.problem
+            _say(reported)
+        return recorder.capped
+
+    try:
+        ending = follow(live, take)
+    finally:
+        recorder.stop()
+    if recorder.problem and recorder.problem == reported:
+        raise SystemExit(1)
+    finish_recording(recorder)
+    if recorder.capped:
+        _say(f"{file} has reached its cap, at {size(recorder.size_bytes)}")
+    elif ending:
+        _say(ending)

@@ -1,0 +1,84 @@
+"""`perfmon replay`: the dashboard, or its snapshots, on a file."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perfmon.cli import output
+from perfmon.cli.options import Finite, display_options
+from perfmon.feeds.files import open_source
+from perfmon.moments import find_moment
+from perfmon.lessons.captions import Captions, captions_beside
+from perfmon.model.views import without_idle
+from perfmon.monitor import Monitor
+from perfmon.recording.source import Source
+from perfmon.samples import GAP_SOURCE
+
+
+def replay_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        display_options,
+        click.option("--quiz", is_flag=True, help="Hide the verdict until you have picked a cause."),
+        click.option("--loop", is_flag=True, help="Start again at the end."),
+        click.option("--json", "as_json", is_flag=True, help="Print every snapshot, unpaced."),
+        click.option("--start", metavar="TIME", help="From here: 90, 5m or 1:30 into it, or 2026-12-25T14:02."),
+        click.option("--speed", type=Finite(0.25, 64), default=1.0, metavar="X", help="Times the real pace."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
+@replay_options
+def replay(files: Sequence[Path], **options: Any) -> None:
+    """Play recordings, or a vendor tool's saved output."""
+    play(open_source(files), captions_beside(files[0]), **options)
+
+
+def play(
+    source: Source,
+    captions: Captions,
+    *,
+    speed: float,
+    start: str | None,
+    as_json: bool,
+    loop: bool,
+    quiz: bool,
+    skip_idle: bool,
+    ascii_only: bool,
+) -> None:
+    try:
+        position = find_moment(start, *source.span()) if start else None
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--start") from error
+    if as_json or not output.has_screen():
+        if quiz and not as_json:
+            raise click.UsageError("--quiz needs a terminal.")
+        _print(source, position, as_json, skip_idle, ascii_only)
+        return
+    from perfmon.feeds.playback import Playback
+    from perfmon.ui.app import show
+    from perfmon.ui.controls import Controls
+
+    playback = Playback(source, speed=speed, start=position)
+    playback.looping = loop
+    controls = Controls(playback, skip_idle=skip_idle, captions=captions, quiz=quiz)
+    show(controls, ascii_only=ascii_only or output.needs_ascii())
+
+
+def _print(source: Source, start: float | None, as_json: bool, skip_idle: bool, ascii_only: bool) -> None:
+    """Every snapshot as JSON, or one as text: that at `start`, or else the last."""
+    monitor = Monitor()
+    for sample in source.samples():
+        if sample.source == GAP_SOURCE:
+            output.tell(sample.message)
+        if monitor.add(sample) and monitor.now >= (start or 0.0):
+            if as_json:
+                output.print_json(without_idle(monitor.snapshot(), skip_idle))
+            elif start:
+                break
+    if not as_json:
+        output.print_text(without_idle(monitor.snapshot(), skip_idle), ascii_only=ascii_only)

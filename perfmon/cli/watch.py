@@ -1,0 +1,91 @@
+"""`perfmon` with no subcommand: the dashboard, or its snapshots as text or JSON."""
+
+import functools
+import time
+from pathlib import Path
+
+from perfmon.cli import output
+from perfmon.cli.headless import follow
+from perfmon.cli.options import Live, finish_recording
+from perfmon.model.views import without_idle
+from perfmon.monitor import Monitor
+from perfmon.recording.recorder import Recorder
+from perfmon.samples import Sample
+
+HISTORY_SECONDS = 3600
+ONCE_SECONDS, ONCE_REMOTE_SECONDS = 6.5, 20.0  # the longest that one snapshot waits for a verdict
+
+
+def watch(
+    live: Live, *, once: bool, as_json: bool, record: Path | None, overwrite: bool, skip_idle: bool, ascii_only: bool
+) -> None:
+    from perfmon.collectors.slurm import is_extra_copy
+
+    dashboard = not (once or as_json) and output.has_screen()
+    if not (once or as_json) and is_extra_copy():
+        return
+    recorder = Recorder(HISTORY_SECONDS if dashboard else 0)
+    if record:
+        recorder.start(record, overwrite=overwrite)
+    try:
+        if dashboard:
+            ending = _show(live, recorder, skip_idle, ascii_only)
+        else:
+            endless = not once and (as_json or bool(record))
+            ending = _print(live, recorder, as_json, endless, skip_idle, ascii_only, stream=as_json and not once)
+    finally:
+        finish_recording(recorder)
+    output.tell(ending)
+
+
+def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> str | None:
+    from perfmon.collectors.stack import python_stack
+    from perfmon.feeds.playback import LivePlayback
+    from perfmon.ui.app import show
+    from perfmon.ui.controls import Controls
+
+    controls = Controls(
+        LivePlayback(live.feed, recorder),
+        skip_idle=skip_idle,
+        recorder=recorder,
+        look_closely=functools.partial(_look_closely, live, live.settings.mpi),
+        stack=None if live.remote else python_stack,
+    )
+    return show(controls, ascii_only=ascii_only or output.needs_ascii(), duration=live.duration)
+
+
+def _look_closely(live: Live, always_mpi: bool, loaders: bool, ranks: bool) -> None:
+    live.settings.probe, live.settings.mpi = loaders, ranks or always_mpi
+
+
+def _print(
+    live: Live, recorder: Recorder, as_json: bool, endless: bool, skip_idle: bool, ascii_only: bool, *, stream: bool
+) -> str | None:
+    """A stream of snapshots, or one: at the end of the run, or else as soon as there is a verdict."""
+    monitor = Monitor()
+    deadline = time.monotonic() + (ONCE_REMOTE_SECONDS if live.remote else ONCE_SECONDS)
+    frames = printed = 0
+
+    def take(sample: Sample) -> bool:
+        nonlocal frames, printed
+        recorder.add(sample)
+        if not monitor.add(sample):
+            return False
+        frames += 1
+        if frames == 1:  # rates need two readings
+            return False
+        if stream:
+            output.print_json(without_idle(monitor.snapshot(), skip_idle))
+            printed += 1
+        if endless or live.duration:
+            return False
+        return not monitor.is_undecided() or time.monotonic() > deadline
+
+    ending = follow(live, take)
+    if not printed and frames:
+        snapshot = without_idle(monitor.snapshot(), skip_idle)
+        if as_json:
+            output.print_json(snapshot)
+        else:
+            output.print_text(snapshot, ascii_only=ascii_only)
+    return ending

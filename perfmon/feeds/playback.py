@@ -1,0 +1,222 @@
+"""The playhead that the dashboard drives. Live is a playhead at the end of a growing history."""
+
+import asyncio
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Awaitable, Callable, Sequence
+
+from perfmon.diagnosis.claims import Episode
+from perfmon.feeds.player import Player, Stalls, Survey
+from perfmon.monitor import Monitor
+from perfmon.recording.recorder import Recorder
+from perfmon.recording.source import Source
+from perfmon.samples import Sample, Sink
+
+Feed = Callable[[Sink], Awaitable[str | None]]  # runs until cancelled, or returns why it ended
+
+SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
+FRAME_SECONDS = 0.1
+SLICE_SECONDS = 0.008  # of background work between looks at the keyboard
+LONGEST_WAIT_SECONDS = 5.0  # a longer hole in a recording is skipped
+LEAD_IN_SECONDS = 3.0  # a jump lands this far into a stall, where its cause has been named
+
+
+class Playback:
+    """Plays a source. `on_frame` is called whenever there is something new to draw."""
+
+    live = False
+
+    def __init__(self, source: Source, *, speed: float = 1.0, start: float | None = None) -> None:
+        self.source = source
+        self.speed = speed
+        self.paused = False
+        self.looping = False
+        self.position = start or 0.0
+        self.on_frame: Callable[[], None] = lambda: None
+        self._player: Player | None = None
+        self._survey = Survey(source)
+        self._surveyed = False
+        self._changed = asyncio.Event()
+
+    @property
+    def monitor(self) -> Monitor:
+        return self._rewound().monitor
+
+    @property
+    def episodes(self) -> Sequence[Episode]:
+        return self._survey.monitor.episodes
+
+    @property
+    def stalls(self) -> Stalls:
+        return self._survey.stalls
+
+    @property
+    def surveyed_until(self) -> float | None:
+        """How far the stalls are known, or None once they all are."""
+        return None if self._surveyed else self._survey.monitor.now
+
+    @property
+    def following(self) -> bool:
+        """Whether it shows the present."""
+        return False
+
+    @property
+    def at_end(self) -> bool:
+        return self._player is not None and self._player.next_time is None
+
+    def choose_job(self, job: str) -> None:
+        self.monitor.choose_job(job)
+
+    def toggle_pause(self) -> None:
+        if self.at_end and not self.live:
+            self.paused = False
+            self.seek(0.0)
+        else:
+            self.paused = not self.paused
+        self._changed.set()
+
+    def change_speed(self, steps: int) -> None:
+        index = bisect_right(SPEEDS, self.speed) if steps > 0 else bisect_left(SPEEDS, self.speed) - 1
+        self.speed = SPEEDS[min(max(index, 0), len(SPEEDS) - 1)]
+        self._changed.set()
+
+    def seek(self, target: float) -> None:
+        first, last = self.source.span()
+        self.position = min(max(target, first), last)
+        if self._player:
+            self._player.seek(self.position, self.episodes)
+        self.position = max(self.position, self._rewound().monitor.now)
+        self._changed.set()
+        self.on_frame()
+
+    def step(self, forward: bool) -> None:
+        self.paused = True
+        player = self._rewound()
+        if forward:
+            player.step()
+            self.position = player.monitor.now
+            self.on_frame()
+        else:
+            self.seek(player.monitor.now - 0.01)
+            self.position = self.monitor.now
+
+    def jump(self, forward: bool) -> bool:
+        """To the next or previous stall. False if there is none."""
+        landings = [min(start + LEAD_IN_SECONDS, end) for start, end in zip(self.stalls.starts, self.stalls.ends, strict=True)]
+        index = bisect_right(landings, self.position + 1) if forward else bisect_left(landings, self.position - 2) - 1
+        if 0 <= index < len(landings):
+            self.seek(landings[index] + 0.5)
+        return 0 <= index < len(landings)
+
+    def _rewound(self) -> Player:
+        if not self._player:
+            self._player = Player(self.source, self._survey.monitor.job)
+            self._player.step()  # to learn the interval and the nodes
+            self._player.seek(self.position, self.episodes)
+            self.position = max(self.position, self._player.monitor.now)
+        return self._player
+
+    async def run(self) -> str | None:
+        self._rewound()
+        self.on_frame()
+        await asyncio.gather(self._play(), self._scan())
+        return None
+
+    async def _play(self) -> None:
+        while True:
+            self._changed.clear()
+            player, wait = self._player, None
+            if player and not self.paused:
+                upcoming = player.next_time
+                wait = 1.0 if upcoming is None else max(FRAME_SECONDS, (upcoming - self.position) / self.speed)
+            began = time.monotonic()
+            try:
+                await asyncio.wait_for(self._changed.wait(), wait and min(wait, LONGEST_WAIT_SECONDS))
+            except asyncio.TimeoutError:
+                if player and player is self._player and not self.paused:
+                    self._advance(player, time.monotonic() - began)
+
+    def _advance(self, player: Player, elapsed: float) -> None:
+        upcoming = player.next_time
+        if upcoming is None:
+            self._reached_end()
+            return
+        self.position = max(upcoming, self.position + min(elapsed, 2 * FRAME_SECONDS) * self.speed)
+        if player.advance(self.position) or self.at_end:
+            self.on_frame()
+
+    def _reached_end(self) -> None:
+        if self.looping:
+            self.seek(0.0)
+
+    async def _scan(self) -> None:
+        await asyncio.sleep(0.1)  # the first frame comes first
+        shown = time.monotonic()
+        while True:
+            began, more = time.monotonic(), True
+            while more and time.monotonic() - began < SLICE_SECONDS:
+                more = self._survey.step()
+            if not self._surveyed and (not more or began - shown > 0.5):
+                self._surveyed, shown = not more, began
+                self.on_frame()
+            await asyncio.sleep(0.001 if more else 2.0)
+
+
+class LivePlayback(Playback):
+    """Follows a feed, and rewinds through the recorder's history while sampling goes on."""
+
+    live = True
+
+    def __init__(self, feed: Feed, recorder: Recorder, job: str | None = None) -> None:
+        super().__init__(recorder.history)
+        self._feed, self._recorder = feed, recorder
+        # The monitor of the present has seen everything, so it serves as the survey too.
+        self._present = self._survey.monitor = Monitor(job, charts=True)
+        self._surveyed = True
+
+    @property
+    def following(self) -> bool:
+        return self._player is None and not self.paused
+
+    @property
+    def monitor(self) -> Monitor:
+        at_present = self._player is None and (not self.paused or self.position == self._present.now)
+        return self._present if at_present else self._rewound().monitor
+
+    def choose_job(self, job: str) -> None:
+        self._present.choose_job(job)
+        super().choose_job(job)
+
+    def toggle_pause(self) -> None:
+        super().toggle_pause()
+        if self.following:
+            self._reached_end()
+
+    def seek(self, target: float) -> None:
+        if target >= self._present.now:
+            self._reached_end()
+        else:
+            super().seek(target)
+
+    def step(self, forward: bool) -> None:
+        if self._present.now:
+            super().step(forward)
+
+    def _reached_end(self) -> None:
+        self._player, self.paused, self.speed, self.position = None, False, 1.0, self._present.now
+        self.on_frame()
+
+    def _take(self, sample: Sample) -> None:
+        self._recorder.add(sample)
+        if self._present.add(sample):
+            self.stalls.note(self._present)
+            if self.following:
+                self.position = self._present.now
+                self.on_frame()
+
+    async def run(self) -> str | None:
+        playing = asyncio.create_task(self._play())
+        try:
+            return await self._feed(self._take)
+        finally:
+            playing.cancel()
