@@ -1,6 +1,7 @@
 """AMD GPUs through amdgpu's sysfs files, which cost far less than a call of rocm-smi."""
 
-import asyncio
+import threading
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +25,29 @@ NAMES_SECONDS = 600.0
 ProcessLists = dict[str, tuple[GpuProcess, ...]]
 
 
+class _BusySampler:
+    """Looks at each card several times an interval. Its own thread is cheaper than a hop for each look.
+
+    While a card hangs, the others have only the one look that comes with each reading.
+    """
+
+    def __init__(self, cards: Sequence[AmdCard]) -> None:
+        self.stopping = threading.Event()
+        self._looks: dict[AmdCard, deque[int | None]] = {card: deque(maxlen=4096) for card in cards}
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        while not self.stopping.wait(SAMPLE_SECONDS):
+            for card, looks in self._looks.items():
+                looks.append(card.busy_percent())
+
+    def take(self, card: AmdCard) -> tuple[int, ...]:
+        """The looks since the last call, unless one failed: then they are not evenly spread."""
+        looks = [self._looks[card].popleft() for _ in range(len(self._looks[card]))]
+        known = tuple(busy for busy in looks if busy is not None)
+        return known if len(known) == len(looks) else ()
+
+
 class AmdgpuCollector(Collector):
     name = "amdgpu"
 
@@ -38,14 +62,13 @@ class AmdgpuCollector(Collector):
         self._kfd = Kfd(sysfs / "class/kfd/kfd", ())
         self._finder = DaemonThread()
         self._sweeper: Sweeper[AmdCard | Kfd] = Sweeper()
-        self._sampler: asyncio.Task[None] | None = None
-        self._busy: dict[AmdCard, list[int]] = {}
+        self._sampler: _BusySampler | None = None
         self._names = Background(self._ask_for_names, NAMES_SECONDS)
 
     async def read(self) -> Sequence[Gpus]:
         if not self.cards:
             await self._finder.call(self._find)
-        self._sampler = self._sampler or asyncio.create_task(self._sample())
+        self._sampler = self._sampler or _BusySampler(self.cards)
         readings = await self._sweeper.sweep([*self.cards, self._kfd], _read)
         lists = readings.get(self._kfd)
         gpus = [
@@ -71,17 +94,8 @@ class AmdgpuCollector(Collector):
         self._driver = read_value(self._sysfs / "module/amdgpu/version") or None
         self.cards = cards
 
-    async def _sample(self) -> None:
-        sweeper: Sweeper[AmdCard] = Sweeper()
-        while True:
-            await asyncio.sleep(SAMPLE_SECONDS)
-            readings = await sweeper.sweep(self.cards, AmdCard.busy_percent)
-            for card in self.cards:
-                busy = readings.get(card)
-                self._busy[card] = [] if busy is None else [*self._busy.get(card, ()), busy]
-
     def _complete(self, card: AmdCard, gpu: object, lists: ProcessLists) -> Gpu:
-        recent = tuple(self._busy.pop(card, ()))
+        recent = self._sampler.take(card) if self._sampler else ()
         if not isinstance(gpu, Gpu):
             return card.identity.without_figures("hung", "the driver does not answer")
         if gpu.status != "ok":
@@ -110,8 +124,8 @@ class AmdgpuCollector(Collector):
         self.handover.release()
         self._names.close()
         if self._sampler:
-            self._sampler.cancel()
-        self._sampler, self._busy = None, {}
+            self._sampler.stopping.set()
+        self._sampler = None
 
 
 def _read(source: AmdCard | Kfd) -> Gpu | ProcessLists:

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import contextlib
 import fcntl
 import os
 import shlex
@@ -12,7 +13,7 @@ import time
 import tty
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from perfmon.collectors import children
 from perfmon.collectors.base import Absent, Failed, Notes
@@ -23,6 +24,8 @@ PATIENCE_SECONDS = 5.0  # how much later than its interval a tool may print
 COLUMNS = 4096  # sntilestat cuts commands to the terminal's width
 KEPT_CHARACTERS = 600  # of output that made no sense
 
+_reapers: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
+
 
 def find(name: str, folder: str | None = None) -> str:
     """The tool on PATH or in its vendor's folder. Raises Absent."""
@@ -32,9 +35,35 @@ def find(name: str, folder: str | None = None) -> str:
     return path
 
 
-async def run(argv: Sequence[str], notes: Notes) -> children.Output:
+async def _spawn(argv: Sequence[str], notes: Notes, **options: Any) -> asyncio.subprocess.Process:
     notes.running(shlex.join(argv))
-    return await children.run(argv)
+    child = await children.spawn(argv, **options)
+    reaper = asyncio.create_task(_reap(child))
+    _reapers.add(reaper)
+    reaper.add_done_callback(_reapers.discard)
+    return child
+
+
+async def _reap(child: asyncio.subprocess.Process) -> None:
+    """Keeps the loop open at exit until a killed child is gone, or asyncio complains on stderr."""
+    try:
+        await child.wait()
+    except asyncio.CancelledError:
+        children.end(child)
+        with contextlib.suppress(asyncio.TimeoutError):  # it may be stuck in its driver
+            await asyncio.wait_for(child.wait(), 1)
+
+
+async def run(argv: Sequence[str], notes: Notes) -> children.Output:
+    """Cancelling the call kills the tool."""
+    child = await _spawn(argv, notes)
+    try:
+        stdout, stderr = await child.communicate()
+    finally:
+        children.end(child)
+    return children.Output(
+        await child.wait(), stdout.decode(errors="replace"), stderr.decode(errors="replace")
+    )
 
 
 def not_understood(output: children.Output, notes: Notes) -> Failed:
@@ -66,14 +95,13 @@ class Stream:
         self._partial = ""
 
     async def start(self) -> None:
-        self._notes.running(shlex.join(self._argv))
         self._terminal, theirs = os.openpty()
         try:
             os.set_blocking(self._terminal, False)
             tty.setraw(theirs)
             fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 1000, COLUMNS, 0, 0))
             environment = os.environ | {"TERM": "dumb", "COLUMNS": str(COLUMNS)}
-            self._child = await children.spawn(self._argv, stdout=theirs, stderr=theirs, env=environment)
+            self._child = await _spawn(self._argv, self._notes, stdout=theirs, stderr=theirs, env=environment)
         finally:
             os.close(theirs)
 

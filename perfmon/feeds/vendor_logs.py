@@ -8,9 +8,10 @@ from typing import TextIO
 from msgspec.structs import replace
 
 from perfmon.errors import PerfmonError
+from perfmon.parsers.values import without_colours
 from perfmon.parsers.vendor_lines import Interval, Line
 from perfmon.parsers.vendor_logs import read_intervals
-from perfmon.samples import Sample, Tick
+from perfmon.samples import GAP_SOURCE, Sample, Tick
 from perfmon.samples.devices import Tiles
 
 MAX_LINE_CHARACTERS = 1 << 20
@@ -42,7 +43,7 @@ def _lines(file: TextIO) -> Iterator[Line]:
             raise PerfmonError("not a recording, and not UTF-8 text; save a log as UTF-8")
         if len(text) > MAX_LINE_CHARACTERS:
             raise PerfmonError(f"line {number} is longer than the limit of 1 MiB")
-        yield Line(number, text.rstrip("\n"))
+        yield Line(number, without_colours(text).replace("\xa0", " ").rstrip("\n"))  # as a paste leaves them
 
 
 def _samples(intervals: Iterator[Interval], name: str) -> Iterator[Sample]:
@@ -68,6 +69,9 @@ def _samples(intervals: Iterator[Interval], name: str) -> Iterator[Sample]:
             source = "rocm-smi" if reading.gpus[0].vendor == "amd" else "nvidia-smi"
         time = round(time, 3)
         wall = time if interval.time is None else round(interval.time, 3)
+        if interval.damaged_line:
+            message = f"left out damaged JSON at line {interval.damaged_line}"
+            yield Sample(node, GAP_SOURCE, time, wall, None, "failed", message)
         yield Sample(node, source, time, wall, reading)
         yield Sample(node, "clock", time, wall, Tick(seconds))
     if time is None:

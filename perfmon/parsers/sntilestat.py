@@ -36,7 +36,8 @@ def key_name(key: str) -> str:
     return SYNONYMS.get(name, name)
 
 
-def name_parts(text: str) -> dict[str, int]:
+@lru_cache(maxsize=512)
+def name_parts(text: str) -> Mapping[str, int]:
     """The numbers in a name such as /XRDU_0/RDU_1/TILE_3, by level."""
     return {level.lower(): int(digits) for level, digits in _PART.findall(text)}
 

@@ -6,10 +6,10 @@ from those of the objects around it, from the keys above it, or from its place i
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from perfmon.parsers.sntilestat import FIGURES, LEVELS, NEEDED, key_name, make_tile, name_parts, tile_name
+from perfmon.parsers.sntilestat import FIGURES, NEEDED, key_name, make_tile, name_parts, tile_name
 from perfmon.parsers.values import amount, number, words
 from perfmon.samples.devices import Tile
 
@@ -20,14 +20,13 @@ _NAMING_KEY = re.compile(r"(xrdu|rdu|tile|)(?:device)?(?:id|index|idx|num|number
 _GROUP_KEY = re.compile(r"(xrdu|rdu|tile)(?:s|list|stats?|data|info|)")
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(NamedTuple):
     """What the way down to a value says about it."""
 
-    parts: Mapping[str, int] = field(default_factory=dict)
+    parts: Mapping[str, int]
     keys: tuple[str, ...] = ()
     level: str | None = None  # what the enclosing group holds: XRDUs, RDUs or tiles
-    owner: Mapping[str, Any] | None = None  # the outermost object that belongs to one tile
+    owner: Mapping[str, Any] | None = None  # the fields of the outermost object that belongs to one tile
 
     def under(self, key: str) -> "_Place":
         group = _GROUP_KEY.fullmatch(key_name(key))
@@ -39,7 +38,7 @@ class _Place:
 
 def find_tiles(document: object) -> list[Tile]:
     """Objects of the right shape but with no tile's name are totals, unless there is nothing else."""
-    found = list(_walk(document, _Place()))
+    found = list(_walk(document, _Place({})))
     named = [make_tile(tile_name(place.parts), fields) for place, fields in found if "tile" in place.parts]
     return named or [
         make_tile(words(fields.get("name") or fields.get("id")) or "/" + "/".join(place.keys), fields)
@@ -56,26 +55,31 @@ def _walk(value: object, place: _Place) -> Iterator[tuple[_Place, dict[str, Any]
             yield from _walk(item, place.under(str(position)))
     elif isinstance(value, dict):
         fields = {key_name(key): item for key, item in value.items()}
-        place = replace(place, parts={**place.parts, **own_name(fields, place.level)})
-        if "tile" in place.parts and place.owner is None:
-            place = replace(place, owner=value)
+        parts = {**place.parts, **own_name(fields, place.level)}
+        place = _Place(parts, place.keys, place.level, place.owner or (fields if "tile" in parts else None))
         if fields.keys() >= NEEDED:
             figures = {name: _bare(fields.get(name)) for name in FIGURES}
-            yield place, fields | figures | _holder(place.owner or value)
+            yield place, fields | figures | _holder(place.owner or fields)
         else:
             for key, item in value.items():
                 if isinstance(item, dict | list):
                     yield from _walk(item, place.under(key))
 
 
+@lru_cache(maxsize=512)
+def _named_level(key: str) -> str | None:
+    """The level that a field names: empty for a plain `id` or `name`, None if it names nothing."""
+    naming = _NAMING_KEY.fullmatch(key)
+    return naming[1] if naming and key else None
+
+
 def own_name(fields: Mapping[str, object], level: str | None = None) -> dict[str, int]:
     """The parts of a tile's name in fields such as `name`, `rdu_id` or, in a group of `level`, `id`."""
     parts: dict[str, int] = {}
     for key, value in fields.items():
-        naming = _NAMING_KEY.fullmatch(key)
-        if naming and key and isinstance(value, str | int):
-            count, of = amount(value), naming[1] or level
-            parts |= {of: count} if of in LEVELS and count is not None else name_parts(str(value))
+        if (named := _named_level(key)) is not None and isinstance(value, str | int):
+            count, of = amount(value), named or level
+            parts.update({of: count} if of and count is not None else name_parts(str(value)))
     return parts
 
 
@@ -85,7 +89,8 @@ def _bare(figure: object) -> object:
 
 
 def _holder(tile: Mapping[str, Any]) -> dict[str, object]:
-    holder = {name: search(tile, name) for name in HOLDER}
+    flat = {dict, list}.isdisjoint(map(type, tile.values()))
+    holder = {name: tile.get(name) if flat else search(tile, name) for name in HOLDER}
     if isinstance(holder["command"], list):
         holder["command"] = " ".join(map(str, holder["command"]))
     return holder

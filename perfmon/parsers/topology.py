@@ -4,12 +4,11 @@ import re
 
 from msgspec.structs import replace
 
-from perfmon.parsers.values import amount, pci_address
+from perfmon.parsers.values import amount, pci_address, without_colours
 from perfmon.samples.topology import Endpoint
 
 SELF = "X"
 
-_ESCAPE = re.compile(r"\x1b?\[[0-9;]*m")  # a paste may have lost the ESC
 _CORES = re.compile(r"\d+(-\d+)?(,\d+(-\d+)?)*")
 _NVIDIA_LINK = re.compile(r"X|NV\d+|SYS|SOC|NODE|PHB|PXB|PIX|C2C")
 _ROCM_FACT = re.compile(r"GPU\[(\d{1,4})\]\s*: (?:\(Topology\) )?(Numa Node|PCI Bus): (\S+)", re.IGNORECASE)
@@ -17,7 +16,7 @@ _ROCM_FACT = re.compile(r"GPU\[(\d{1,4})\]\s*: (?:\(Topology\) )?(Numa Node|PCI 
 
 def parse_nvidia_topology(text: str) -> list[Endpoint]:
     """Older drivers label a NIC by its own name, such as mlx5_0; newer ones say NIC0 and add a legend."""
-    rows = [line.split() for line in _ESCAPE.sub("", text).splitlines()]
+    rows = [line.split() for line in without_colours(text).splitlines()]
     header = next((row for row in rows if row[:1] == ["GPU0"] and SELF not in row), [])
     labels = header[: header.index("CPU")] if "CPU" in header else header
     names = {row[0][:-1]: row[1] for row in rows if len(row) == 2 and row[0].endswith(":")}

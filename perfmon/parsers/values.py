@@ -16,7 +16,12 @@ def number(value: object, whole: bool = False) -> float | None:
 
     Where the tool prints only `whole` numbers, the mark in 81,559 or 81.559 is a spreadsheet's grouping.
     """
-    match = _NUMBER.fullmatch(str(value)[:100])
+    if type(value) is float or type(value) is int:
+        return float(value) if -1e30 < value < 1e30 else None
+    text = str(value)[:100]
+    if text.isdecimal():
+        return float(text)
+    match = _NUMBER.fullmatch(text)
     if not match:
         return None
     digits = re.sub(r"['’\s](?=\d{3})", "", match[1])
@@ -51,6 +56,10 @@ def words(value: object) -> str | None:
     text = value.strip() if isinstance(value, str) else ""
     missing = text.lower() in ("", "-", "n/a", "unknown") or (text[0], text[-1]) == ("[", "]")
     return None if missing else text
+
+
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]{0,40}m", "", text)
 
 
 def pci_address(value: object) -> str | None:

@@ -35,6 +35,7 @@ class Interval:
     time: float | None
     seconds: float  # its length, should the times not tell
     node: str | None = None
+    damaged_line: int | None = None  # where the interval before this one could not be read
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,10 @@ def find_header(
 
 
 def documents(lines: Iterable[Line]) -> Iterator[tuple[Line, Any, float | None]]:
-    """Each JSON document, on one line or indented over many, with the time on a line before it."""
+    """Each JSON document, on one line or indented over many, with the time on a line before it.
+
+    The document is None where one is damaged.
+    """
     parts: list[str] = []
     size, time = 0, None
     for line in lines:
@@ -116,6 +120,8 @@ def documents(lines: Iterable[Line]) -> Iterator[tuple[Line, Any, float | None]]
             yield line, document, time
             time = None
         elif text in ("{", "[") and (not parts or text == parts[0]):  # or the one before was cut short
+            if parts:
+                yield line, None, None
             parts, size = [text], 0
         elif parts:
             parts.append(text)
@@ -123,8 +129,9 @@ def documents(lines: Iterable[Line]) -> Iterator[tuple[Line, Any, float | None]]
             if size > MAX_DOCUMENT_CHARACTERS:
                 raise PerfmonError(f"line {line.number}: a JSON object runs on for more than 4 MiB")
             if text[:1] in ("}", "]"):
-                if (document := json_document("\n".join(parts))) is not None:
-                    yield line, document, time
+                yield line, json_document("\n".join(parts)), time
                 parts, time = [], None
+        elif text.startswith("{"):
+            yield line, None, None
         elif (stamp := line.time()) is not None:
             time = stamp

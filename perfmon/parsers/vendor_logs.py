@@ -24,7 +24,7 @@ def read_intervals(lines: Iterator[Line]) -> Iterator[Interval]:
             return _expected(sntilestat_logs.read_csv(header, chain(dated, lines)), line)
         if not line.text.startswith(("{", "[{")) and sntilestat_logs.table_row(line):
             return sntilestat_logs.read_table(chain(above, [line], lines))
-        if line.text.rstrip() in ("{", "[") or json_document(line.text) is not None:
+        if line.text.startswith("{") or line.text.rstrip() == "[" or json_document(line.text) is not None:
             return _read_json(chain(dated, [line], lines))
         if header := nvidia_logs.query_header(line):
             return _expected(nvidia_logs.read_query(header, chain(dated, lines)), line)
@@ -48,16 +48,22 @@ def _is_just_a_time(line: Line) -> bool:
 
 def _read_json(lines: Iterable[Line]) -> Iterator[Interval]:
     platform, node, seconds = None, None, sntilestat_logs.SECONDS
+    damaged = None
     for line, whole, time_above in documents(lines):
+        if whole is None:
+            damaged = damaged or line.number
+            continue
         # A list holds one interval's tiles, or a whole log that `jq -s` has gathered.
         gathered = isinstance(whole, list) and len(find_tiles(whole[:1])) != 1
         for document in whole if gathered else [whole]:
             time = line.time(str(search(document, "timestamp", "time", "datetime", depth=1))) or time_above
             if gpus := rocm_smi.parse_gpus(document):
-                yield Interval(_with_processes(gpus, document), time, ROCM_SECONDS)
+                yield Interval(_with_processes(gpus, document), time, ROCM_SECONDS, damaged_line=damaged)
+                damaged = None
             elif tiles := find_tiles(document):
                 for group, _ in rounds(Row(tile.id, tile, None) for tile in tiles):
-                    yield Interval(Tiles(tuple(group), seconds, platform), time, seconds, node)
+                    yield Interval(Tiles(tuple(group), seconds, platform), time, seconds, node, damaged)
+                    damaged = None
             else:  # sntilestat's header
                 platform = find_platform(document) or platform
                 node = words(search(document, "hostname", "host", "node")) or node

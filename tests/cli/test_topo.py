@@ -15,7 +15,9 @@ def topo(tools):
 def test_a_node_with_every_vendor(tmp_path):
     tools = install(tmp_path)
     tools.configure("nvidia-smi", gpus=8, nics=8)
-    lines = topo(tools).stdout.splitlines()
+    result = topo(tools)
+    lines = result.stdout.splitlines()
+    assert result.stderr == ""
     rows = [line.split() for line in lines]
     assert max(map(len, lines)) <= 80
     assert ["GPU7", *["SYS"] * 4, *["PXB"] * 4] in rows

@@ -100,7 +100,6 @@ def test_it_is_found_in_the_vendors_folder_and_follows_the_interval(tools, monke
             return [reading.seconds for reading in (*first, *await collector.read())]
         finally:
             collector.close()
-            await asyncio.sleep(0.05)  # for the loop to reap the child
 
     monkeypatch.setenv("PATH", "/nonexistent")
     assert asyncio.run(scenario(tools.folder)) == [1, 2]

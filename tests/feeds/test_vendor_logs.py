@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from perfmon.errors import PerfmonError
 from perfmon.feeds.vendor_logs import MAX_LINE_CHARACTERS, read_vendor_log
-from perfmon.samples import Tick
+from perfmon.samples import GAP_SOURCE, Tick
 from perfmon.samples.devices import GpuProcess, Tile
 from perfmon.units import MIB
 
@@ -21,7 +21,7 @@ LOGS = (
 
 
 def readings(path):
-    return [sample.reading for sample in read_vendor_log(path)][::2]
+    return [sample.reading for sample in read_vendor_log(path) if sample.reading][::2]
 
 
 @pytest.fixture
@@ -169,6 +169,18 @@ def test_a_log_reads_the_same_after_a_spreadsheet(fixtures, saved, name, delimit
     assert readings(saved(text.getvalue())) == readings(fixtures / name)
 
 
+def test_a_table_pasted_from_a_web_page_or_a_terminal(fixtures, saved):
+    text = (fixtures / "nvidia-smi/pmon.txt").read_text().replace(" ", "\xa0")
+    assert readings(saved(f"\x1b[1m{text}\x1b[0m")) == readings(fixtures / "nvidia-smi/pmon.txt")
+
+
+def test_a_damaged_line_of_json_is_a_named_gap(fixtures, saved):
+    header, first, second = (fixtures / "sntilestat/tiles.jsonl").read_text().splitlines()
+    gap, tiles, _ = read_vendor_log(saved("\n".join([header, first[:90], second])))
+    assert (gap.source, gap.status, gap.message) == (GAP_SOURCE, "failed", "left out damaged JSON at line 2")
+    assert tiles.reading.tiles[0].exec_percent == 27.1
+
+
 def test_time_goes_on_over_midnight_and_a_pause_is_no_interval(saved):
     times = ["23:59:56", "23:59:58", "00:00:00", "00:00:02", "00:10:02", "00:10:04"]
     ticks = list(read_vendor_log(saved("#Time gpu sm\n" + "".join(f"{time} 0 50\n" for time in times))))[1::2]
@@ -227,4 +239,4 @@ def test_damage_gives_ordered_samples_or_one_line(fixtures, tmp_path_factory, na
     with contextlib.suppress(PerfmonError):
         samples = list(read_vendor_log(path))
         assert [sample.time for sample in samples] == sorted(sample.time for sample in samples)
-        assert all(sample.reading.interval > 0 for sample in samples[1::2])
+        assert all(sample.reading.interval > 0 for sample in samples if sample.source == "clock")
