@@ -16,7 +16,7 @@ from perfmon.samples.processes import MpiSamples, Processes, RankSamples
 HERTZ = 99  # not 100, so as not to keep step with the program's own timers
 WINDOW_SECONDS = 1.0
 
-_MPI = re.compile(r"libmpi(ch|_\w+|fort)?[\w-]*\.so")
+_MPI = re.compile(r"libmpi(ch\w*|_\w+|fort|cxx)?\.so")
 # Ranks wait in the transports beneath MPI as much as in MPI itself.
 _BENEATH_MPI = re.compile(
     r"mca_|lib(open-(pal|rte|orte)|mca_|pmi|uc[cmpst][._]|fabric|psm|hcoll|sharp|ibverbs|mlx\d|cxi|efa|xpmem|\w+-fi\.)"

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any
 
 from perfmon.errors import PerfmonError
@@ -91,9 +90,9 @@ def _table(records: Sequence[dict[str, Any]], unit: str) -> Table:
 
 
 def _names(paths: Sequence[str]) -> list[str]:
-    """Without the folders that all share."""
-    shared = commonprefix(paths).rfind("/") + 1
-    return [path[shared:] for path in paths]
+    """Without their folder, if all are in the same one."""
+    folders = {path.rpartition("/")[0] for path in paths}
+    return [path.rpartition("/")[2] if len(folders) == 1 else path for path in paths]
 
 
 def _short(name: str, cells: int) -> str:

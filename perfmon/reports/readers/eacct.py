@@ -145,7 +145,8 @@ def _step_facts(main: Step, rows: Sequence[EarRow]) -> list[tuple[str, str]]:
         facts.append(
             (
                 f"Step {main.step}",
-                f"per node: CPUs {flops(main.flops_per_second)} · memory {rate(main.memory_bytes_per_second)} · "
+                f"per node: CPUs {flops(main.flops_per_second)} · "
+                f"memory {rate(main.memory_bytes_per_second)} · "
                 f"I/O {rate(main.io_bytes_per_second)} · {digits(1 / main.cycles_per_instruction)} "
                 f"instructions per cycle{gpus}",
             )

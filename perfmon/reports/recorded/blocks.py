@@ -10,9 +10,10 @@ from perfmon.reports.recorded.hosts import JOB, NODE, Transfer
 from perfmon.reports.recorded.summary import Summary, TimeShare
 from perfmon.reports.recorded.verdict import cost, headline
 from perfmon.text import clip, plural
-from perfmon.units import format_ranges, number, percent, rate, share, size
+from perfmon.units import MIB, format_ranges, number, percent, rate, share, size
 
 NOT_MEASURED = "not measured"
+FORK_BYTES = 10 * MIB  # the kernel starts a command's peak at the size of the process that forked it
 BALANCES: dict[str, tuple[str, Callable[[float], str]]] = {
     "device_percent": ("devices", percent),
     "rank_mpi_share": ("ranks in MPI", share),
@@ -127,9 +128,10 @@ def _memory(summary: Summary) -> str:
     peak, limit = node.peak_memory_bytes, node.memory_limit_bytes
     against = f", {share(ratio(peak, limit))} of the {node.memory_limit_of}'s {size(limit)}" if limit else ""
     where = f" on {clip(node.name, 20)}" if len(summary.nodes) > 1 else ""
+    bound = "at most " if summary.exit_status is not None and (peak or 0) < FORK_BYTES else ""
     on_gpu = max(known(gpu.peak_memory_bytes for gpu in summary.gpus), default=None)
     return (
-        _join([peak and f"peak {size(peak)}{where}{against}", on_gpu and f"GPU {size(on_gpu)}"])
+        _join([peak and f"peak {bound}{size(peak)}{where}{against}", on_gpu and f"GPU {size(on_gpu)}"])
         or NOT_MEASURED
     )
 

@@ -107,7 +107,7 @@ def _shares(shares: Shares, most_rows: int | None) -> list[str]:
         filled = round(min(1.0, max(0.0, part.fraction)) * BAR_CELLS)
         bar = (("█" if part.useful else "▒") * filled).ljust(BAR_CELLS, "·")
         label = _label("" if lines else shares.title)
-        lines.append(f"{label}{bar} {share(part.fraction):>4} {plain(part.label):<19} {part.amount}")
+        lines.append(f"{label}{bar} {share(part.fraction):>4} {plain(part.label):<20} {part.amount}")
     return lines + _more(len(shares.rows) - shown)
 
 

@@ -1,0 +1,79 @@
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from perfmon.collectors.base import Absent, Board, Failed, Settings
+from perfmon.collectors.mpi import MpiCollector, mpi_code
+from tests.rigs.reporting import data
+
+MAPS = """\
+1000-2000 r-xp 0 08:01 1 /home/sim/solver
+2000-3000 r--p 0 08:01 2 /usr/lib/{0}
+3000-4000 r-xp 0 08:01 2 /usr/lib/{0}
+4000-5000 r-xp 0 08:01 3 /usr/lib/ucx/libuct_ib.so.0
+5000-6000 r-xp 0 08:01 4 /opt/mpi/libmpi.so.d/libm.so.6
+"""
+
+
+@pytest.mark.parametrize("library", ["libmpi.so.40", "libmpich.so.12", "libmpi_gnu_91.so.12"])
+def test_mpi_and_its_transports_count(library):
+    assert mpi_code(MAPS.format(library)) == [range(0x3000, 0x4000), range(0x4000, 0x5000)]
+
+
+@pytest.mark.parametrize("library", ["libmpfr.so.6", "libmpir.so.23"])
+def test_a_transport_alone_makes_no_rank(library):
+    assert mpi_code(MAPS.format(library)) == []
+
+
+def test_it_is_off_until_asked_and_says_when_perf_is_missing(monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    collector = MpiCollector(Settings(), Board())
+    assert asyncio.run(collector.read()) == []
+    collector.settings.mpi = True
+    with pytest.raises(Absent, match="no perf"):
+        asyncio.run(collector.read())
+
+
+def test_a_refusal_is_explained(tmp_path, monkeypatch):
+    (tool := tmp_path / "perf").write_text(
+        "#!/bin/sh\necho 'perf_event_paranoid setting is 4:' >&2\nexit 255\n"
+    )
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    collector = MpiCollector(Settings(mpi=True), Board())
+    monkeypatch.setattr(collector, "_find_ranks", lambda: {os.getpid(): [range(1)]})
+    with pytest.raises(Failed, match=r"no permission.*now 4"):
+        asyncio.run(collector.read())
+
+
+@pytest.fixture(scope="module")
+def imbalance(tmp_path_factory):
+    if not all(map(shutil.which, ("mpicc", "mpirun", "perf"))) or len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs Open MPI, perf and two cores")
+    if subprocess.run(["perf", "stat", "-e", "cpu-clock:u", "true"], capture_output=True).returncode:
+        pytest.skip("perf has no permission")
+    program = tmp_path_factory.mktemp("mpi") / "imbalance"
+    subprocess.run(
+        ["mpicc", "-O1", "-o", program, Path(__file__).parents[1] / "rigs" / "imbalance.c"], check=True
+    )
+    return program
+
+
+@pytest.mark.parametrize(("factor", "slow"), [(8, [1]), (1, [])])
+def test_real_open_mpi(imbalance, tmp_path, factor, slow):
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-np", "2"]
+    command = [sys.executable, "-m", "perfmon", "run", "--mpi", "-o", "run", "timeout", "9", *mpirun]
+    environment = os.environ | {"HOME": str(tmp_path), "OMPI_MCA_mpi_yield_when_idle": "0"}
+    done = subprocess.run(
+        [*command, imbalance, str(factor), "100000"], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    report = data("report", tmp_path / "run")
+    assert report["slow_ranks"] == slow, done.stderr.decode()
+    assert [finding["cause"] for finding in report["findings"]] == ["straggler"] * len(slow)
+    assert bool(report["waited_seconds"]) == bool(slow)

@@ -1,0 +1,255 @@
+"""Reports of simulated recordings whose true totals are known."""
+
+import csv
+import io
+
+import pytest
+
+from perfmon.recording.recorder import Recorder
+from perfmon.samples import Sample, Tick
+from perfmon.samples.devices import Gpu, GpuDetail, GpuDetails, GpuProcess, Gpus, Tile, Tiles
+from perfmon.samples.host import CoreTimes, EnergyZone, Host, HostEnergy, Traffic
+from perfmon.samples.job import Job, Jobs
+from perfmon.samples.processes import (
+    Footprint,
+    Footprints,
+    MpiSamples,
+    Process,
+    Processes,
+    ProcessTimes,
+    RankSamples,
+)
+from perfmon.samples.run import RunResult
+from perfmon.units import GIB, MIB
+from tests.rigs.reporting import data, fits_one_screen, text, words
+
+START = 1_800_000_000.0
+
+
+@pytest.fixture
+def record(tmp_path):
+    def write(readings, seconds=range(101), nodes=("sim",), name="run"):
+        """`readings(second, node)` gives each round."""
+        recorder = Recorder()
+        recorder.start(tmp_path / name)
+        for second in seconds:
+            for node in nodes:
+                for reading in (*readings(second, node), Tick(1.0)):
+                    recorder.add(
+                        Sample(node, type(reading).__name__, START + second, START + second, reading)
+                    )
+        recorder.stop()
+        return tmp_path / name
+
+    return write
+
+
+def process(pid, parent=1, started=1.0, **fields):
+    return Process(pid, started, parent, "python", "sim", "python simulated.py", **{"cores": "0-7"} | fields)
+
+
+def table(second, *processes, cores=1.0, chosen=False):
+    """Each process keeps that many cores busy."""
+    times = ProcessTimes(
+        tuple(each.pid for each in processes), (int(second * cores * 1000),) * len(processes)
+    )
+    return [Processes(1000.0 + second, processes, chosen=chosen), times]
+
+
+def gpu(index=0, percent=100.0, pid=10, node="", **fields):
+    holders = (GpuProcess(pid),) if pid else ()
+    return Gpu(f"GPU-{node}{index}", index, "Simulated GPU", sm_percent=percent, processes=holders, **fields)
+
+
+def test_lost_time_is_split_by_cause_and_findings_are_the_dashboards(record):
+    def readings(second, node):
+        return [Gpus((gpu(percent=100 if second <= 50 else 40),)), Host("0-7"), *table(second, process(10))]
+
+    path = record(readings)
+    report = data("report", path)
+    shares = {part["state"]: part["share"] for part in report["gpu_time"]}
+    (finding,) = report["findings"]
+    assert shares["working"] == pytest.approx(0.7)
+    assert shares[finding["cause"]] == pytest.approx(0.3, abs=0.02)
+    assert sum(part["device_hours"] for part in report["gpu_time"]) == pytest.approx(100 / 3600)
+    assert text("report", path).splitlines()[1] == f"▌ {finding['summary']}"
+    healthy = record(
+        lambda second, node: readings(0, node)[:2] + table(second, process(10)), range(71), name="after"
+    )
+    assert data("compare", path, healthy)["findings_gone"] == [finding["cause"]]
+
+
+def test_a_brief_stall_is_listed_but_does_not_lead(record):
+    def readings(second, node):
+        return [
+            Gpus((gpu(percent=40 if 100 < second < 120 else 100),)),
+            Host("0-7"),
+            *table(second, process(10)),
+        ]
+
+    path = record(readings, range(1001))
+    assert "The devices set the pace" in words("report", path)
+    assert f"Also {data('report', path)['findings'][0]['cause']} (1%)" in words("report", path)
+
+
+def test_unknown_is_null_and_a_gap_is_not_counted(record):
+    path = record(
+        lambda second, node: [Gpus((gpu(percent=None if second % 2 else 90),))],
+        [*range(11), *range(500, 511)],
+    )
+    report = data("report", path)
+    for key in (
+        "user_seconds",
+        "sys_seconds",
+        "cpu_efficiency",
+        "peak_memory_bytes",
+        "energy_joules",
+        "request",
+    ):
+        assert report[key] is None
+    assert report["device_percent"] == 90
+    assert sum(part["device_hours"] for part in report["gpu_time"]) == pytest.approx(10 / 3600)
+
+
+def test_energy_across_resets_wraps_and_dies(record):
+    def readings(second, node):
+        package = (950 + 100 * second) % 3000
+        zones = (
+            EnergyZone("0", "package-0-die-0", package, 3000),
+            EnergyZone("1", "package-0-die-1", package, 3000),  # the same counter again
+            EnergyZone("0:0", "core", 50 * second, 262143),
+            EnergyZone("0:1", "dram", 10 * (second if second <= 30 else second - 30), 262143),  # a reset
+            EnergyZone("2", "psys", 500 * second, 262143),
+        )
+        reset = 300 * (second + 1000 if second <= 60 else second - 60)
+        gpus = (
+            gpu(0, energy_joules=reset, power_watts=1),
+            gpu(1),
+            gpu(2, power_watts=200),
+        )  # 1 is a second die
+        return [Gpus(gpus), HostEnergy(zones)]
+
+    path = record(readings)
+    report = data("report", path)
+    assert (report["energy_joules"], report["mean_watts"]) == pytest.approx((61_000, 610))
+    assert "1 GPU, 1 GPU power reading, 1 CPU package, 1 DRAM zone" in words("report", path)
+
+
+def test_another_users_gpu_is_not_the_runs(record):
+    def readings(second, node):
+        gpus = (
+            gpu(0, energy_joules=100 * second),
+            gpu(1, 10, pid=99, energy_joules=700 * second),
+            gpu(2, 0, pid=None),
+        )
+        return [Host("0-7"), Gpus(gpus), *table(second, process(10), chosen=True)]
+
+    report = data("report", record(readings))
+    assert ([each["id"] for each in report["gpus"]], report["energy_joules"]) == (["GPU-0"], 10_000)
+
+
+def test_shared_pages_count_once_and_a_reaped_childs_bytes_too(record):
+    def readings(second, node):
+        alive = second < 50
+        parent = process(10, resident_bytes=GIB, read_bytes=0, written_bytes=7 if alive else 7 + 49 * MIB)
+        child = process(11, 10, resident_bytes=GIB, read_bytes=0, written_bytes=second * MIB)
+        footprints = Footprints((Footprint(10, 0, 600 << 10, 1 << 20), Footprint(11, 0, 600 << 10, 1 << 20)))
+        host = Host(
+            "0-7", memory_total_bytes=64 * GIB, memory_limit_bytes=2 * GIB, network=Traffic(second * 1000, 0)
+        )
+        return [host, *table(second, *((parent, child) if alive else (parent,))), footprints]
+
+    path = record(readings)
+    report = data("report", path)
+    assert (report["peak_memory_bytes"], report["storage"]["written_bytes"]) == (1200 * MIB, 49 * MIB)
+    assert report["cpu_efficiency"] == pytest.approx(149 / 800)
+    assert report["network"]["read_bytes"] == 100_000
+    assert "59% of the cgroup's 2.0 GiB" in words("report", path)
+    rows = list(csv.DictReader(io.StringIO(text("report", path, "--format", "csv"))))
+    assert len(rows) == 101
+    assert [rows[10][key] for key in ("busy_cores", "memory_bytes", "device_percent")] == [
+        "2.0",
+        str(1200 * MIB),
+        "",
+    ]
+
+
+def test_with_no_process_the_node_is_measured_and_said_to_be(record):
+    path = record(lambda second, node: [Host("0-1"), CoreTimes(100 * second, (0, 100 * second, 0))])
+    assert "CPU efficiency 50%: 1.0 of 2 cores (whole node)" in words("report", path)
+
+
+def test_a_job_on_many_nodes_and_the_request_that_fits(record):
+    def readings(second, node):
+        busy = 3 if node == "sim0" else 2
+        gpus = Gpus((gpu(0, 90 + busy, node=node, energy_joules=second), gpu(1, 0, None, node)))
+        job = Job(
+            "7", cores="0-15", cores_per_task=16, cpu_seconds=busy * second, memory_used_bytes=busy * GIB,
+            memory_limit_bytes=64 * GIB, gpu_count=2, gpus=tuple(each.id for each in gpus.gpus), pids=(10,),
+        )  # fmt: skip
+        details = GpuDetails(
+            (GpuDetail(gpus.gpus[0].id, 1e9, 1e9, tensor_active_percent=20, dram_active_percent=70),)
+        )
+        return [gpus, details, Host("0-63"), Jobs((job,)), *table(second, process(10), cores=busy)]
+
+    path = record(readings, nodes=[f"sim{number}" for number in range(16)])
+    report = data("report", path)
+    assert report["cpu_efficiency"] == pytest.approx(33 / 256)
+    assert report["balance"]["node_busy_cores"] == pytest.approx(
+        {"minimum": 2, "mean": 33 / 16, "maximum": 3}
+    )
+    assert (report["energy_joules"], report["nearer_gpu_roof"]) == (1600, "memory")
+    assert {finding["cause"] for finding in report["findings"]} == {"unused-device"}
+    assert "--cpus-per-task=3 --mem=4G --gpus-per-node=1" in words("report", path)
+    assert fits_one_screen(text("report", path))
+    assert text("report", path, "--format", "html").count("<svg") >= 3
+
+
+def test_tiles_have_six_states(record):
+    tiles = Tiles(
+        (Tile("/XRDU_0/RDU_0/TILE_0", 8, 90, 1, 1, 0, 0, pid=10), Tile("/XRDU_0/RDU_0/TILE_1", 100, 0)), 1.0
+    )
+    report = data("report", record(lambda second, node: [tiles]))
+    shares = {part["state"]: part["share"] for part in report["tile_time"]}
+    assert shares == pytest.approx(
+        {"exec": 0.9, "idle": 0.08, "pload": 0.01, "aload": 0.01, "chkpt": 0, "quiesce": 0}
+    )
+
+
+def test_the_time_that_ranks_waited(record):
+    def readings(second, node):
+        ranks = [process(10 + rank, rank=rank, launch="a") for rank in range(4)]
+        samples = tuple(RankSamples(each.pid, 100, 5 if each.rank == 2 else 65) for each in ranks)
+        return [Host("0-7"), *table(second, *ranks), MpiSamples(samples)]
+
+    report = data("report", record(readings))
+    assert [finding["cause"] for finding in report["findings"]] == ["straggler"]
+    assert (report["slow_ranks"], report["waited_seconds"]) == ([2], pytest.approx(180, rel=0.02))
+    assert report["ranks"][0] == {
+        "rank": 0,
+        "node": "sim",
+        "wall_seconds": 100,
+        "cpu_seconds": 100,
+        "mpi_seconds": 65,
+    }
+
+
+def test_counters_and_a_series_from_the_recordings(record):
+    def run(cores, real):
+        counters = {"cycles": 2e9, "instructions": 3e9, "cache-misses": None}
+        result = RunResult("./simulated", 0, real, 8.0, 0.0, counters=counters, cores=cores)
+        return record(lambda second, node: [result], [0], name=f"on{cores}")
+
+    one, eight = run(1, 8.0), run(8, 1.6)
+    assert "1.50 instructions per cycle" in words("report", one)
+    assert "unknown: cache-misses" in words("report", one)
+    assert [(each["processors"], each["efficiency"]) for each in data("compare", eight, one)["runs"]] == [
+        (1, 1),
+        (8, 0.625),
+    ]
+
+
+def test_a_cut_recording_is_reported_with_a_caution(record):
+    path = record(lambda second, node: [Gpus((gpu(),))])
+    path.write_bytes(path.read_bytes()[:-40])
+    assert "Caution 1 gap" in words("report", path)
