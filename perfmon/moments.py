@@ -15,7 +15,9 @@ def parse_offset(text: str) -> float | None:
     if re.fullmatch(r"\d{1,6}(:\d\d?){1,2}(\.\d+)?", text):
         return float(sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":")))))
     if len(text) < 30 and re.fullmatch(rf"(\d+(?:[.,]\d+)? ?(h|min|m) ?)*({_AMOUNT})?", text) and text:
-        return sum(float(amount.replace(",", ".")) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text))
+        return sum(
+            float(amount.replace(",", ".")) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text)
+        )
     return None
 
 
@@ -30,15 +32,21 @@ def find_moment(text: str, first: float, last: float) -> float:
     if offset is None and not _clock_times(text.strip(), first):
         raise ValueError(f"{text!r} is not a time such as 90, 5m, 1:30 or 2026-12-25T14:02")
     began = f"{datetime.fromtimestamp(first):%Y-%m-%d %H:%M:%S}"
-    raise ValueError(f"{text} is outside the recording, which starts at {began} and lasts {stopwatch(last - first)}")
+    raise ValueError(
+        f"{text} is outside the recording, which starts at {began} and lasts {stopwatch(last - first)}"
+    )
 
 
 def _clock_times(text: str, first: float) -> list[float]:
     try:
         if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
             hour, minute, second = (*map(int, text.split(":")), 0)[:3]
-            day = datetime.fromtimestamp(first).replace(hour=hour, minute=minute, second=second, microsecond=0)
+            day = datetime.fromtimestamp(first).replace(
+                hour=hour, minute=minute, second=second, microsecond=0
+            )
             return [day.timestamp(), (day + timedelta(days=1)).timestamp()]
-        return [datetime.fromisoformat(text.upper().replace("Z", "+00:00")).timestamp()] if "-" in text else []
+        return (
+            [datetime.fromisoformat(text.upper().replace("Z", "+00:00")).timestamp()] if "-" in text else []
+        )
     except (ValueError, OverflowError):
         return []

@@ -28,7 +28,9 @@ class LazyGroup(click.Group):
         return command
 
 
-@click.group(cls=LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.option("--once", is_flag=True, help="Print one snapshot, as soon as there is a verdict.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON snapshot per interval.")
 @live_options
@@ -39,6 +41,7 @@ class LazyGroup(click.Group):
 @click.pass_context
 def perfmon(
     ctx: click.Context,
+    /,
     once: bool,
     as_json: bool,
     skip_idle: bool,
@@ -49,9 +52,15 @@ def perfmon(
 ) -> None:
     """Show whether this node's accelerators are waiting, why, and what to change."""
     if ctx.invoked_subcommand:
-        given = [p for p in ctx.command.params if ctx.get_parameter_source(p.name or "") is ParameterSource.COMMANDLINE]
+        given = [
+            p
+            for p in ctx.command.params
+            if ctx.get_parameter_source(p.name or "") is ParameterSource.COMMANDLINE
+        ]
         if given:
-            raise click.UsageError(f"Options go after the command: perfmon {ctx.invoked_subcommand} {given[0].opts[-1]} ...")
+            raise click.UsageError(
+                f"Options go after the command: perfmon {ctx.invoked_subcommand} {given[0].opts[-1]} ..."
+            )
         return
     from perfmon.cli.watch import watch
 

@@ -35,19 +35,40 @@ def _pids(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -
 
 
 def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    return lambda command: functools.reduce(lambda done, decorate: decorate(done), reversed(decorators), command)
+    return lambda command: functools.reduce(
+        lambda done, decorate: decorate(done), reversed(decorators), command
+    )
 
 
 live_options = _stack(
-    click.option("-i", "--interval", type=Finite(0.2, 3600), default=1.0, metavar="SECONDS", help="Time between readings (default 1)."),
-    click.option("--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."),
-    click.option("-p", "--pid", "pids", multiple=True, callback=_pids, metavar="PID", help="Watch these processes and their descendants."),
+    click.option(
+        "-i",
+        "--interval",
+        type=Finite(0.2, 3600),
+        default=1.0,
+        metavar="SECONDS",
+        help="Time between readings (default 1).",
+    ),
+    click.option(
+        "--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."
+    ),
+    click.option(
+        "-p",
+        "--pid",
+        "pids",
+        multiple=True,
+        callback=_pids,
+        metavar="PID",
+        help="Watch these processes and their descendants.",
+    ),
     click.option("-u", "--user", metavar="NAME", help="Watch this user's processes."),
     click.option("--all", "everyone", is_flag=True, help="List everyone's processes."),
     click.option("-j", "--job", metavar="ID", help="Follow every node of this Slurm job."),
     click.option("--hosts", metavar="LIST", help="Follow these hosts through ssh, such as 'gpu[01-04]'."),
     click.option("--mpi", is_flag=True, help="Sample each MPI rank's time in MPI, with perf."),
-    click.option("--no-gpm", is_flag=True, help="Leave NVIDIA's GPM counters alone, as when DCGM needs them."),
+    click.option(
+        "--no-gpm", is_flag=True, help="Leave NVIDIA's GPM counters alone, as when DCGM needs them."
+    ),
 )
 display_options = _stack(
     click.option("--skip-idle", is_flag=True, help="Hide the GPUs and RDUs that nobody holds."),

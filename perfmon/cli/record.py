@@ -30,7 +30,9 @@ def _say(message: str) -> None:
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @live_options
-@click.option("--max-size", callback=_bytes, metavar="SIZE", help="Stop when the file reaches this, such as 100MB.")
+@click.option(
+    "--max-size", callback=_bytes, metavar="SIZE", help="Stop when the file reaches this, such as 100MB."
+)
 @click.option("-f", "--overwrite", "--force", is_flag=True, help="Replace FILE if it exists.")
 def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) -> None:
     """Record to FILE with no screen, until stopped."""

@@ -9,9 +9,9 @@ import click
 from perfmon.cli import output
 from perfmon.cli.options import Finite, display_options
 from perfmon.feeds.files import open_source
-from perfmon.moments import find_moment
 from perfmon.lessons.captions import Captions, captions_beside
 from perfmon.model.views import without_idle
+from perfmon.moments import find_moment
 from perfmon.monitor import Monitor
 from perfmon.recording.source import Source
 from perfmon.samples import GAP_SOURCE
@@ -23,7 +23,9 @@ def replay_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--quiz", is_flag=True, help="Hide the verdict until you have picked a cause."),
         click.option("--loop", is_flag=True, help="Start again at the end."),
         click.option("--json", "as_json", is_flag=True, help="Print every snapshot, unpaced."),
-        click.option("--start", metavar="TIME", help="From here: 90, 5m or 1:30 into it, or 2026-12-25T14:02."),
+        click.option(
+            "--start", metavar="TIME", help="From here: 90, 5m or 1:30 into it, or 2026-12-25T14:02."
+        ),
         click.option("--speed", type=Finite(0.25, 64), default=1.0, metavar="X", help="Times the real pace."),
     ):
         command = option(command)

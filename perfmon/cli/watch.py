@@ -17,7 +17,14 @@ ONCE_SECONDS, ONCE_REMOTE_SECONDS = 6.5, 20.0  # the longest that one snapshot w
 
 
 def watch(
-    live: Live, *, once: bool, as_json: bool, record: Path | None, overwrite: bool, skip_idle: bool, ascii_only: bool
+    live: Live,
+    *,
+    once: bool,
+    as_json: bool,
+    record: Path | None,
+    overwrite: bool,
+    skip_idle: bool,
+    ascii_only: bool,
 ) -> None:
     from perfmon.collectors.slurm import is_extra_copy
 
@@ -32,7 +39,9 @@ def watch(
             ending = _show(live, recorder, skip_idle, ascii_only)
         else:
             endless = not once and (as_json or bool(record))
-            ending = _print(live, recorder, as_json, endless, skip_idle, ascii_only, stream=as_json and not once)
+            ending = _print(
+                live, recorder, as_json, endless, skip_idle, ascii_only, stream=as_json and not once
+            )
     finally:
         finish_recording(recorder)
     output.tell(ending)
@@ -59,7 +68,14 @@ def _look_closely(live: Live, always_mpi: bool, loaders: bool, ranks: bool) -> N
 
 
 def _print(
-    live: Live, recorder: Recorder, as_json: bool, endless: bool, skip_idle: bool, ascii_only: bool, *, stream: bool
+    live: Live,
+    recorder: Recorder,
+    as_json: bool,
+    endless: bool,
+    skip_idle: bool,
+    ascii_only: bool,
+    *,
+    stream: bool,
 ) -> str | None:
     """A stream of snapshots, or one: at the end of the run, or else as soon as there is a verdict."""
     monitor = Monitor()

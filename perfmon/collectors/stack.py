@@ -41,7 +41,9 @@ async def python_stack(pid: int) -> str:
     if not procfs.stat(pid):
         return f"Process {pid} has ended."
     try:
-        result = await asyncio.wait_for(children.run([path, "dump", "--nonblocking", "--pid", str(pid)]), DEADLINE_SECONDS)
+        result = await asyncio.wait_for(
+            children.run([path, "dump", "--nonblocking", "--pid", str(pid)]), DEADLINE_SECONDS
+        )
     except asyncio.TimeoutError:
         return f"py-spy gave no answer in {DEADLINE_SECONDS:g} s."
     except Failed as error:

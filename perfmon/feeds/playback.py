@@ -61,6 +61,11 @@ class Playback:
         return False
 
     @property
+    def notice(self) -> tuple[float, str] | None:
+        """The latest gap that the playhead has passed."""
+        return self._player.monitor.notice if self._player else None
+
+    @property
     def at_end(self) -> bool:
         return self._player is not None and self._player.next_time is None
 
@@ -102,8 +107,15 @@ class Playback:
 
     def jump(self, forward: bool) -> bool:
         """To the next or previous stall. False if there is none."""
-        landings = [min(start + LEAD_IN_SECONDS, end) for start, end in zip(self.stalls.starts, self.stalls.ends, strict=True)]
-        index = bisect_right(landings, self.position + 1) if forward else bisect_left(landings, self.position - 2) - 1
+        landings = [
+            min(start + LEAD_IN_SECONDS, end)
+            for start, end in zip(self.stalls.starts, self.stalls.ends, strict=True)
+        ]
+        index = (
+            bisect_right(landings, self.position + 1)
+            if forward
+            else bisect_left(landings, self.position - 2) - 1
+        )
         if 0 <= index < len(landings):
             self.seek(landings[index] + 0.5)
         return 0 <= index < len(landings)
@@ -128,7 +140,9 @@ class Playback:
             player, wait = self._player, None
             if player and not self.paused:
                 upcoming = player.next_time
-                wait = 1.0 if upcoming is None else max(FRAME_SECONDS, (upcoming - self.position) / self.speed)
+                wait = (
+                    1.0 if upcoming is None else max(FRAME_SECONDS, (upcoming - self.position) / self.speed)
+                )
             began = time.monotonic()
             try:
                 await asyncio.wait_for(self._changed.wait(), wait and min(wait, LONGEST_WAIT_SECONDS))

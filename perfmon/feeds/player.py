@@ -76,7 +76,9 @@ class Player:
         old = self.monitor
         interval = max((node.interval for node in old.nodes), default=1.0)
         ticks = min(HISTORY, MOST_WARM_UP_TICKS / max(1, len(old.nodes)))
-        warm_up = max(ticks * interval, min(REPEAT_SECONDS, 30 * interval) if ticks < HISTORY else REPEAT_SECONDS)
+        warm_up = max(
+            ticks * interval, min(REPEAT_SECONDS, 30 * interval) if ticks < HISTORY else REPEAT_SECONDS
+        )
         if not old.now or not old.now <= time <= old.now + warm_up:
             self.monitor = Monitor(old.job, charts=True)
             self.monitor.inherit_layout(old)

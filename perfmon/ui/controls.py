@@ -1,0 +1,305 @@
+"""What the keys do. It knows nothing of Textual, so it can be driven and drawn without a terminal."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable
+
+from perfmon.errors import PerfmonError
+from perfmon.feeds.playback import Playback
+from perfmon.lessons.captions import Captions
+from perfmon.model.snapshot import Finding
+from perfmon.model.views import without_idle
+from perfmon.moments import find_moment
+from perfmon.recording.recorder import Recorder
+from perfmon.ui import quiz, screen
+from perfmon.ui.frame import Choices, Frame
+from perfmon.ui.lines import Line
+from perfmon.ui.panels.edges import clock, scrubber_time
+from perfmon.ui.panels.processes import SORTS
+
+NEWS_SECONDS = 5.0
+_TABS = ("nodes", "dashboard", "processes", "events", "ranks", "topology")
+_SEEKS = {"left": -5, "right": 5, "shift+left": -60, "shift+right": 60, "<": -60, ">": 60}
+_MOVES = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
+_HTOP_SORTS = {"P": "cpu", "M": "memory", "N": "pid"}
+
+
+class Controls:
+    def __init__(
+        self,
+        playback: Playback,
+        *,
+        skip_idle: bool = False,
+        recorder: Recorder | None = None,
+        captions: Captions | None = None,
+        quiz: bool = False,
+        look_closely: Callable[[bool, bool], None] | None = None,
+        stack: Callable[[int], Awaitable[str]] | None = None,
+    ) -> None:
+        self.playback = playback
+        self.recorder = recorder
+        self.captions = captions or Captions()
+        self.stack = stack
+        self.choices = Choices(skip_idle=skip_idle)
+        self.quizzing = quiz
+        self.answer: tuple[str, list[Finding]] | None = None  # what was picked, and what is right
+        self.prompt: tuple[str, str] | None = None  # its label, and what has been typed
+        self.on_change: Callable[[], None] = lambda: None
+        self._look_closely = look_closely
+        self._frame: Frame | None = None
+        self._keys: list[object] = []
+        self._news = ("", 0.0)
+        self._trail: list[tuple[str, object]] = []  # the views to go back to, and their chosen rows
+        self._several = False
+        self._size = (80, 24)
+        self._asking: asyncio.Task[None] | None = None
+        playback.on_frame = self._new_frame
+
+    def _new_frame(self) -> None:
+        self._frame = None
+        self.on_change()
+
+    @property
+    def frame(self) -> Frame | None:
+        self._frame = self._frame or self._build()
+        return self._frame and (quiz.without_verdict(self._frame) if self.quizzing else self._frame)
+
+    def _build(self) -> Frame | None:
+        monitor, choices = self.playback.monitor, self.choices
+        names = [node.name for node in monitor.nodes]
+        if not names or not monitor.now:
+            return None
+        if len(names) > 1 and not self._several:
+            self._several, choices.view = True, "nodes" if choices.view == "dashboard" else choices.view
+        name = choices.node if choices.node in names else names[0]
+        snapshot = monitor.snapshot(processes_of=name, ranks=choices.view == "ranks")
+        snapshot = without_idle(snapshot, choices.skip_idle)
+        node = snapshot.nodes[names.index(name)]
+        return Frame(snapshot, node, monitor.trends(name), self.playback.episodes, monitor.now, monitor.wall)
+
+    @property
+    def tabs(self) -> tuple[str, ...]:
+        return _TABS if self._several else _TABS[1:]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        drawn = screen.draw(self, width, height)
+        self._keys, self._size = drawn.keys, (width, height)
+        return drawn.lines
+
+    def news(self) -> str | None:
+        if time.monotonic() < self._news[1]:
+            return self._news[0]
+        if self.recorder and self.recorder.path and self.recorder.problem:
+            return self.recorder.problem
+        notice = self.playback.notice
+        return notice[1] if notice and self._frame and self._frame.time - notice[0] < 20 else None
+
+    def _tell(self, news: str) -> None:
+        self._news = (news, time.monotonic() + NEWS_SECONDS)
+
+    def press(self, key: str) -> None:
+        """`key` is a printable character, or a name such as enter or shift+left."""
+        self._news = ("", 0.0)
+        if self.prompt:
+            self._type(key, *self.prompt)
+        elif self.frame and not self._steer(key):
+            self._navigate(key)
+        if self._look_closely:
+            self._look_closely(self.choices.view in ("processes", "detail"), self.choices.view == "ranks")
+        self.on_change()
+
+    def click(self, x: int, y: int) -> None:
+        width, height = self._size
+        if not self.playback.following and y == height - 2:
+            self.playback.seek(scrubber_time(self.playback, x, width))
+
+    def _steer(self, key: str) -> bool:
+        """The keys that move the playhead."""
+        playback = self.playback
+        if key == " ":
+            playback.toggle_pause()
+        elif key in _SEEKS:
+            playback.seek(playback.position + _SEEKS[key])
+        elif key in (",", "."):
+            playback.step(forward=key == ".")
+        elif key in ("home", "end"):
+            playback.seek(0.0 if key == "home" else float("inf"))
+        elif key in ("[", "]") and not self.quizzing:
+            if not playback.jump(forward=key == "]"):
+                self._tell(f"No {'later' if key == ']' else 'earlier'} stall has been found.")
+        elif key in ("-", "+", "=") and not playback.following:
+            playback.change_speed(-1 if key == "-" else 1)
+        elif key == "l" and not playback.live:
+            playback.looping = not playback.looping
+        elif key == "g":
+            self.prompt = ("go to (90, 5m, 1:30 or a time of day):", "")
+        else:
+            return False
+        return True
+
+    def _navigate(self, key: str) -> None:
+        choices, tabs = self.choices, self.tabs
+        if key in ("tab", "shift+tab"):
+            at = tabs.index(choices.view) if choices.view in tabs else -1 if key == "tab" else 1
+            self._show(tabs[(at + (1 if key == "tab" else -1)) % len(tabs)])
+        elif key in map(str, range(1, len(tabs) + 1)):
+            self._show(tabs[int(key) - 1])
+        elif key == "e":
+            self._show("events")
+        elif key in _MOVES:
+            self._move(_MOVES[key])
+        elif key == "enter":
+            self._open()
+        elif key in ("escape", "backspace") or (key in ("?", "h", "f1") and choices.view == "help"):
+            self._back()
+        elif key in ("?", "h", "f1"):
+            self._show("help", nested=True)
+        elif key in ("/", "f3", "f4"):
+            self._show(choices.view if choices.view == "dashboard" and self._size[1] >= 30 else "processes")
+            self.prompt = ("filter:", choices.filter)
+        elif key in ("o", "f6", *_HTOP_SORTS):
+            names = list(SORTS)
+            choices.sort = _HTOP_SORTS.get(key) or names[(names.index(choices.sort) + 1) % len(names)]
+        elif key in ("t", "f5"):
+            choices.workers = not choices.workers
+        elif key == "i":
+            choices.skip_idle, self._frame = not choices.skip_idle, None
+        elif key == "a" and self.quizzing:
+            self._show("question", nested=True)
+            choices.chosen = ("answer", next(iter(quiz.ANSWERS)))
+        elif action := {"j": self._next_job, "r": self._toggle_recording, "s": self._ask_for_stack}.get(key):
+            action()
+
+    def _show(self, view: str, *, nested: bool = False) -> None:
+        choices = self.choices
+        self._trail = [*self._trail, (choices.view, choices.chosen)] if nested else []
+        if view == "ranks" and self._several:
+            self._frame = None
+        choices.view, choices.chosen, choices.scroll = view, None, 0
+
+    def _back(self) -> None:
+        choices = self.choices
+        if self._trail:
+            choices.view, choices.chosen = self._trail.pop()
+            self._frame = None if choices.view == "ranks" else self._frame
+        elif choices.filter or choices.chosen:
+            choices.filter, choices.chosen = "", None
+        else:
+            self._show(self.tabs[0])
+
+    def _move(self, rows: int) -> None:
+        choices, keys = self.choices, self._keys
+        if not keys:
+            choices.scroll = max(0, choices.scroll + rows)
+        elif choices.chosen in keys:
+            choices.chosen = keys[max(0, min(len(keys) - 1, keys.index(choices.chosen) + rows))]
+        else:
+            choices.chosen = keys[0]
+
+    def _open(self) -> None:
+        choices = self.choices
+        match choices.chosen if choices.chosen in self._keys else next(iter(self._keys), None):
+            case ("node", str(name)):
+                self._show("dashboard", nested=True)
+                choices.node, self._frame = name, None
+            case ("episode", float(start), str(node), *_):
+                self._show("dashboard")
+                choices.node = node
+                self.playback.seek(start + 4)
+            case ("workers", _):
+                choices.workers = not choices.workers
+            case ("answer", str(picked)) if self._frame:
+                self.answer = (picked, quiz.right_answers(self._frame, self.playback.episodes))
+                self.quizzing = False
+                self._show("answer")
+            case (str(kind), str(name), *where):
+                self._show("detail", nested=True)
+                choices.target = (kind, name)
+                if where:
+                    choices.node, self._frame = str(where[0]), None
+            case _:
+                self._back()
+
+    def _type(self, key: str, label: str, typed: str) -> None:
+        typed = (
+            ""
+            if key == "escape"
+            else typed[:-1]
+            if key == "backspace"
+            else (typed + key)[:80]
+            if len(key) == 1
+            else typed
+        )
+        self.prompt = None if key in ("enter", "escape") else (label, typed)
+        if label == "filter:":
+            self.choices.filter = typed
+        elif key == "enter" and typed:
+            try:
+                self.playback.seek(find_moment(typed, *self.playback.source.span()))
+            except ValueError as error:
+                self._tell(str(error))
+
+    def _next_job(self) -> None:
+        job = self._frame.node.job if self._frame else None
+        if not job or not job.other_jobs:
+            self._tell("You have no other job on this node.")
+            return
+        ids = sorted([job.id, *job.other_jobs])
+        self.playback.choose_job(ids[(ids.index(job.id) + 1) % len(ids)])
+        self._frame = None
+
+    def _toggle_recording(self) -> None:
+        recorder = self.recorder
+        if not recorder or not self._frame:
+            self._tell("This is already a recording.")
+        elif path := recorder.path:
+            recorder.stop()
+            self._tell(recorder.problem or f"Saved {path}")
+        else:
+            node = re.sub(r"[^\w.-]", "_", "job" if self._several else self._frame.node.name)
+            try:
+                recorder.start(f"perfmon-{node}-{clock(time.time(), '%Y%m%d-%H%M%S')}.jsonl.gz")
+                self._tell(f"Recording to {recorder.path}, with the history so far. r stops.")
+            except PerfmonError as error:
+                self._tell(str(error))
+
+    def _chosen_pid(self) -> int | None:
+        """The chosen process, a worker or holder of what is chosen, or else the one under suspicion."""
+        assert self._frame
+        node, choices = self._frame.node, self.choices
+        match choices.target if choices.view in ("detail", "stack") else choices.chosen:
+            case ("process", str(pid), *_):
+                return int(pid)
+            case ("workers", str(pid)):
+                workers = [process for process in node.processes if process.trainer == int(pid)]
+                return max(workers, key=lambda worker: worker.cpu_percent or 0).pid if workers else None
+            case (_, str(device)):
+                return next(
+                    (p.pid for p in node.processes if any(device in held for held in p.devices)), None
+                )
+        suspects = [pid for finding in node.findings for pid in finding.pids]
+        return next(
+            iter(suspects + [process.pid for process in node.processes if process.role == "trainer"]), None
+        )
+
+    def _ask_for_stack(self) -> None:
+        stack, pid, choices = self.stack, self._chosen_pid(), self.choices
+        if not stack or not pid:
+            self._tell(
+                "Choose a process first, with ↑ and ↓."
+                if stack
+                else "A stack needs perfmon live on that node."
+            )
+            return
+
+        async def ask() -> None:
+            choices.stack = await stack(pid)
+            self.on_change()
+
+        if choices.view != "stack":
+            self._show("stack", nested=True)
+        if self._asking:
+            self._asking.cancel()
+        choices.target, choices.stack = ("process", str(pid)), "Asking py-spy…"
+        self._asking = asyncio.create_task(ask())

@@ -1,0 +1,80 @@
+"""The one stylesheet. The background is the terminal's own, and every colour reads on light and dark."""
+
+from typing import NamedTuple
+
+from perfmon import text
+
+
+class Look(NamedTuple):
+    colour: int | None = None  # of 256
+    basic: int | None = None  # of 16
+    bold: bool = False
+    reverse: bool = False
+
+
+_COLOURS = {
+    "dim": (244, None),
+    "frame": (242, 8),
+    "good": (35, 2),
+    "good-deep": (29, 2),
+    "warn": (172, 3),
+    "bad": (203, 1),
+    "host": (32, 6),
+    "host-deep": (26, 4),
+    "accent": (135, 5),
+    "teal": (37, 6),
+}
+LOOKS = {
+    "": Look(),
+    "bold": Look(bold=True),
+    "chosen": Look(bold=True, reverse=True),
+    **{name: Look(*colour) for name, colour in _COLOURS.items()},
+    **{f"{name} bold": Look(*colour, bold=True) for name, colour in _COLOURS.items()},
+    **{f"{name} badge": Look(*colour, bold=True, reverse=True) for name, colour in _COLOURS.items()},
+}
+STATE_STYLES = {
+    "stall": "bad",
+    "stalled": "bad",
+    "underfed": "bad",
+    "lost": "bad",
+    "hung": "bad",
+    "warning": "warn",
+    "waiting": "warn",
+    "throttled": "warn",
+    "unused": "warn",
+    "healthy": "good",
+    "working": "good",
+    "starting": "teal",
+    "compiling": "teal",
+    "host": "host",
+    "quiz": "accent",
+}
+
+
+def state_style(state: str) -> str:
+    return STATE_STYLES.get(state, "dim")
+
+
+def colour_of(look: Look, colours: int) -> int | None:
+    return look.colour if colours >= 256 else look.basic if colours else None
+
+
+def escape_code(look: Look, colours: int) -> str:
+    codes = ["0", *["1"] * look.bold, *["7"] * look.reverse]
+    if (colour := colour_of(look, colours)) is not None:
+        codes.append(f"38;5;{colour}" if colour > 15 else str(30 + colour if colour < 8 else 82 + colour))
+    return f"\x1b[{';'.join(codes)}m"
+
+
+_ASCII = {
+    **dict(zip("╭╮╰╯├└─│━▌█▓▒░·●○◆…–×°", "++++|`-|#|#%=-.*o#~-x ", strict=True)),
+    **dict(zip("▁▂▃▄▅▆▇▸▾▶‖←→↑↓▲▼■╸", "_.-:=+*>v>|<>^v^v#=", strict=True)),
+    **{chr(0x2800 + dots): " ..::####"[dots.bit_count()] for dots in range(256)},
+}
+
+
+def to_ascii(words: str) -> str:
+    """The same number of cells, in ASCII."""
+    if words.isascii():
+        return words
+    return "".join(char if char.isascii() else _ASCII.get(char) or "?" * text.width(char) for char in words)

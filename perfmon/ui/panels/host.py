@@ -1,0 +1,223 @@
+"""The cores as a heat map, and the host's memory and traffic."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from perfmon import units
+from perfmon.model.snapshot import HostView, NodeView
+from perfmon.text import plural
+from perfmon.ui.charts import area, bar, dots, level
+from perfmon.ui.lines import Line, Panel, Span, flowed, joined
+
+LABEL = 7
+METER = 24  # cells for one core's bar and figure
+
+
+def _heat(percent: int | None) -> str:
+    return "frame" if not percent or percent < 8 else "host" if percent < 60 else "accent"
+
+
+def _groups(host: HostView) -> dict[str, list[int]]:
+    count = len(host.core_percent) or host.cores or 0
+    groups = {
+        f"NUMA {node}": cores
+        for node, listed in sorted(host.numa_cores.items())
+        if (cores := sorted(core for core in units.parse_ranges(listed) if core < count))
+    }
+    return groups if len(groups) > 1 else {"cores": list(range(count))}
+
+
+def _merged(spans: Sequence[Span]) -> Line:
+    return [
+        ("".join([words for words, _ in run]), style)
+        for style, run in groupby(spans, key=lambda span: span[1])
+    ]
+
+
+def _cells(host: HostView, cores: Sequence[int], paired: bool) -> list[Span]:
+    """A cell for each core or, in braille, for each two. A core that is not allowed is a dot."""
+    allowed, percents = units.parse_ranges(host.allowed_list or ""), host.core_percent
+    values = [percents[core] if core < len(percents) else None for core in cores]
+    if not paired:
+        return [
+            (level(v), _heat(v)) if core in allowed else ("·", "frame")
+            for core, v in zip(cores, values, strict=True)
+        ]
+    heights = [
+        dots(None if v is None else v / 100, 1) if c in allowed else 0
+        for c, v in zip(cores, values, strict=True)
+    ]
+    glyphs = area(heights + [0] * (len(heights) % 2), 1)[0]
+    return [
+        ("·", "frame") if glyph == " " else (glyph, _heat(max(v or 0 for v in values[2 * n : 2 * n + 2])))
+        for n, glyph in enumerate(glyphs)
+    ]
+
+
+def _heat_map(host: HostView, width: int, paired: bool, spaced: bool) -> list[Line]:
+    room = max(1, width - LABEL)
+    across = max(1, (room + 1) // 9 * 8) if spaced else room
+    parts: list[Line] = []
+    for name, cores in _groups(host).items():
+        cells = _cells(host, cores, paired)
+        for first in range(0, len(cells), across):
+            row = cells[first : first + across]
+            if spaced:
+                row = [
+                    cell
+                    for n, each in enumerate(row)
+                    for cell in ([(" ", each[1])] if n and n % 8 == 0 else []) + [each]
+                ]
+            parts.append([((name if not first else "").ljust(LABEL), "dim"), *_merged(row)])
+    return parts if spaced else flowed(parts, width)
+
+
+def _meters(host: HostView, width: int) -> list[Line]:
+    across = max(1, (width + 2) // (METER + 2))
+    cells = (width + 2) // across - 2 - 9
+    allowed, groups = units.parse_ranges(host.allowed_list or ""), _groups(host)
+    lines: list[Line] = []
+    for name, cores in groups.items():
+        meters: list[Line] = []
+        for core in cores:
+            value = host.core_percent[core] if core < len(host.core_percent) else None
+            style = _heat(max(8, value or 0)) if core in allowed else "frame"
+            figure = (units.percent(value).rjust(5), "" if core in allowed else "frame")
+            meters.append([(f"{core:<4}", "dim"), *bar((value or 0) / 100, cells, style), figure])
+        lines += [[(name, "dim")]] * (len(groups) > 1) + flowed(meters, width)
+    return lines
+
+
+def _figure(name: str, value: str, alarm: bool = False) -> Line:
+    return [] if value == units.UNKNOWN else [(f"{name} ", "dim"), (value, "warn bold" if alarm else "")]
+
+
+def _brief(node: NodeView) -> list[Line]:
+    host = node.host
+    reads = [
+        (name, view)
+        for name, view in (
+            ("read", host.disk),
+            ("NFS", host.nfs),
+            ("net", host.network),
+            ("IB", host.infiniband),
+        )
+    ]
+    return [
+        _figure("mem", units.size_of(host.memory_used_bytes, host.memory_limit_bytes)),
+        _figure("CPU efficiency", units.share(node.job.cpu_efficiency)) if node.job else [],
+        *(_figure(name, units.rate(view.read_bytes_per_second)) for name, view in reads if view),
+        _figure("iowait", units.percent(host.iowait_percent), (host.iowait_percent or 0) > 20),
+        _figure("shm", units.size(host.shm_used_bytes)),
+    ]
+
+
+def _gauge(name: str, used: int | None, total: int | None, width: int) -> Line:
+    if used is None or not total:
+        return []
+    style = "bad" if used > 0.9 * total else "accent"
+    return [
+        (name.ljust(LABEL), "dim"),
+        *bar(used / total, max(1, width - LABEL - 14), style),
+        (units.size_of(used, total).rjust(14), ""),
+    ]
+
+
+def _details(node: NodeView, width: int) -> list[Line]:
+    host, job = node.host, node.job
+
+    def labelled(name: str, *parts: Line) -> list[Line]:
+        rows = flowed([part for part in parts if part], width - LABEL)
+        return [[((name if not n else "").ljust(LABEL), "dim"), *row] for n, row in enumerate(rows)]
+
+    lines = [
+        _gauge("memory", host.memory_used_bytes, host.memory_limit_bytes, width),
+        _gauge("shm", host.shm_used_bytes, host.shm_total_bytes, width),
+    ]
+    for name, view, words in (
+        ("disk", host.disk, ("read", "write")),
+        ("NFS", host.nfs, ("read", "write")),
+        ("net", host.network, ("in", "out")),
+        ("IB", host.infiniband, ("in", "out")),
+    ):
+        if view:
+            rates = (view.read_bytes_per_second, view.written_bytes_per_second)
+            lines += labelled(
+                name,
+                *(
+                    [(f"{w:<5}", "dim"), (units.rate(r).rjust(9), "")]
+                    for w, r in zip(words, rates, strict=True)
+                ),
+            )
+    waits = {
+        "cpu": host.cpu_pressure_percent,
+        "io": host.io_pressure_percent,
+        "memory": host.memory_pressure_percent,
+        "iowait": host.iowait_percent,
+    }
+    lines += labelled(
+        "waits", *(_figure(name, units.percent(value), (value or 0) > 30) for name, value in waits.items())
+    )
+    if job:
+        shape = (
+            f"{plural(job.tasks, 'task')} × {plural(job.cores_per_task or 1, 'core')}" if job.tasks else ""
+        )
+        lines += labelled(
+            "job",
+            [(shape, "")] if shape else [],
+            _figure("busy", f"{units.number(job.busy_cores, 1)}/{units.number(job.allocated_cores)}"),
+            _figure("CPU efficiency", units.share(job.cpu_efficiency)),
+            _figure("file cache", units.size(job.memory_cache_bytes)),
+        )
+    return [line for line in lines if line]
+
+
+def _trouble(node: NodeView) -> list[Line]:
+    why = next((c.message for c in node.collectors if c.name == "host" and c.status != "ok"), None)
+    return [[(why or "no readings of the host", "dim")]]
+
+
+def host_heights(node: NodeView, panel: Panel) -> tuple[int, int]:
+    """The height that it would like, and the least at which every core shows."""
+    host = node.host
+    if host.cores is None:
+        return (panel.edges + 1,) * 2 if any(c.name == "host" for c in node.collectors) else (0, 0)
+    least = len(_heat_map(host, panel.inner, paired=True, spaced=False))
+    cores = _meters(host, panel.inner) if host.cores <= 8 else _heat_map(host, panel.inner, False, True)
+    return len(cores) + len(_details(node, panel.inner)) + panel.edges, min(
+        least, len(cores)
+    ) + 1 + panel.edges
+
+
+def host_panel(node: NodeView, panel: Panel, height: int) -> list[Line]:
+    host, width, rows = node.host, panel.inner, height - panel.edges
+    title: Line = [("Host", "bold")]
+    if host.cores is None:
+        return panel.draw(title, _trouble(node), height)
+    title += [
+        (f" {units.number(host.busy_cores, 1)}", "host bold"),
+        (f" of {plural(host.allowed_cores or 0, 'allowed core')} busy", "dim"),
+    ]
+    details = _details(node, width) if rows > 4 else []
+    brief = [joined(_brief(node), width)]
+    for below in (details, brief) if details else (brief,):
+        for cores in _layouts(host, width, dense=below is brief):
+            if len(cores) + len(below) <= rows:
+                gap: list[Line] = [[]] if len(cores) + len(below) < rows and below is details else []
+                return panel.draw(title, [*cores, *gap, *below], height, _note(host))
+    return panel.draw(title, _heat_map(host, width, paired=True, spaced=False), height, _note(host))
+
+
+def _layouts(host: HostView, width: int, dense: bool) -> Iterator[list[Line]]:
+    if (host.cores or 0) <= 32 and width >= METER:
+        yield _meters(host, width)
+    yield _heat_map(host, width, paired=False, spaced=True)
+    yield _heat_map(host, width, paired=False, spaced=False)
+    if dense:
+        yield _heat_map(host, width, paired=True, spaced=False)
+
+
+def _note(host: HostView) -> Line:
+    if host.quota_cores and host.quota_cores == host.allowed_cores:
+        return [("a quota", "dim")]
+    return [(f"{host.cores} on the node", "dim")] if host.cores != host.allowed_cores else []

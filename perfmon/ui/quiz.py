@@ -1,0 +1,100 @@
+"""Hides the verdict until the learner has picked a cause."""
+
+from collections.abc import Sequence
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from perfmon.diagnosis.claims import Episode
+from perfmon.model.snapshot import Finding, NodeView, Verdict
+from perfmon.ui.frame import Choices, Drawn, Frame
+from perfmon.ui.lines import Line, Panel, window, wrap
+from perfmon.ui.panels.banner import finding_lines
+
+ANSWERS = {
+    "healthy": "nothing is wrong",
+    "too-few-workers": "the workers are saturated, and cores are free",
+    "too-few-cores": "the workers queue for a core",
+    "slow-storage": "the workers block on storage",
+    "workers-blocked": "the workers sleep: a server, a lock",
+    "no-workers": "the main process loads the data itself",
+    "main-process": "the training loop is slow, not the loader",
+    "checkpoint": "it stops to save",
+    "worker-restart": "it stops while new workers start",
+    "straggler": "the other ranks wait for one",
+    "little-device-work": "a tile loads more than it executes",
+    "unused-device": "a device does nothing",
+    "throttled": "heat or a brake lowers the clocks",
+    "memory-growth": "memory keeps growing",
+    "host-stall": "it waits for the host, and nothing shows why",
+}
+_QUESTION = Verdict(
+    state="quiz",
+    summary="What limits this run, if anything?",
+    evidence=("Watch the timeline, the cores and the processes", "then press a to answer"),
+)
+_NEUTRAL = ("free", "unknown", "other")
+
+
+def _disguised(node: NodeView) -> NodeView:
+    return replace(
+        node,
+        verdict=_QUESTION,
+        findings=(),
+        gpus=tuple(gpu if gpu.state in _NEUTRAL else replace(gpu, state="held") for gpu in node.gpus),
+        tiles=tuple(tile if tile.state in _NEUTRAL else replace(tile, state="held") for tile in node.tiles),
+    )
+
+
+def without_verdict(frame: Frame) -> Frame:
+    return changed(
+        frame,
+        snapshot=replace(frame.snapshot, nodes=tuple(map(_disguised, frame.snapshot.nodes))),
+        node=_disguised(frame.node),
+        trends=changed(frame.trends, points=[point._replace(cause=None) for point in frame.trends.points]),
+        episodes=(),
+    )
+
+
+def right_answers(frame: Frame, episodes: Sequence[Episode]) -> list[Finding]:
+    """What stands now or, at a calm or still unexplained moment, what cost the run the most."""
+    standing = [f for node in frame.snapshot.nodes for f in node.findings if f.cause != "host-stall"]
+    if standing or not episodes:
+        return standing
+    worst = max(episodes, key=lambda episode: (episode.cause == "straggler", episode.lost_seconds))
+    return [worst.finding]
+
+
+def question(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
+    keys: list[object] = [("answer", cause) for cause in ANSWERS]
+    panel = Panel(width, tight=False)
+    position = keys.index(choices.chosen) if choices.chosen in keys else 0
+    rows: list[Line] = [
+        [
+            (f" {cause:19}", "chosen" if choices.chosen == ("answer", cause) else "bold"),
+            (f" {meaning}", "dim"),
+        ]
+        for cause, meaning in ANSWERS.items()
+    ]
+    body = [rows[number] for number in window(len(rows), position, height - panel.edges)]
+    return Drawn(panel.draw([("What limits this run?", "accent bold")], body, height), keys)
+
+
+def answer_lines(picked: str, findings: Sequence[Finding], healthy: Verdict, width: int) -> list[Line]:
+    cause = findings[0].cause if findings else "healthy"
+    if picked == cause:
+        mark: Line = [(" RIGHT ", "good badge"), (f" It is {cause}.", "bold")]
+    elif any(picked == finding.cause for finding in findings):
+        mark = [
+            (" PARTLY ", "warn badge"),
+            (f" {picked} holds too, but the first thing to see is {cause}.", "bold"),
+        ]
+    else:
+        mark = [(" NO ", "bad badge"), (f" You picked {picked}. It is {cause}.", "bold")]
+    if findings:
+        return [mark, [], *finding_lines(findings[0], width)]
+    return [
+        mark,
+        [],
+        *([(row, "")] for line in (healthy.summary, *healthy.evidence) for row in wrap(line, width)),
+    ]
