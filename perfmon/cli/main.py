@@ -15,6 +15,7 @@ from perfmon.text import plain
 
 # Each is the click command of that name in the module of that name, beside this one.
 SUBCOMMANDS = ("record", "replay", "demo", "run", "report", "compare", "topo", "doctor")
+HIDDEN_SUBCOMMANDS = ("agent",)
 
 
 class LazyGroup(click.Group):
@@ -22,7 +23,7 @@ class LazyGroup(click.Group):
         return list(SUBCOMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in SUBCOMMANDS:
+        if cmd_name not in SUBCOMMANDS + HIDDEN_SUBCOMMANDS:
             return None
         command: click.Command = getattr(importlib.import_module(f"perfmon.cli.{cmd_name}"), cmd_name)
         return command
