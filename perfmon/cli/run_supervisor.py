@@ -90,11 +90,11 @@ def _exec(argv: list[str], environment: dict[bytes, bytes]) -> int:
         return error.errno or errno.ENOENT
 
 
-def _let_go_of_descriptors() -> None:
-    """Keep only stderr of what was inherited, so that a pipe ends when the command closes it."""
+def _let_go_of_descriptors(*kept: int, inherited_only: bool = False) -> None:
+    """So that a pipe ends when the command closes it."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         try:
-            if descriptor != 2 and os.get_inheritable(descriptor):
+            if descriptor not in kept and (os.get_inheritable(descriptor) or not inherited_only):
                 os.close(descriptor)
         except OSError:  # the listing's own
             continue
@@ -112,10 +112,8 @@ class Witness:
         self._answers, answers = _pipe()
         self.pid = os.fork()
         if self.pid == 0:
-            first, last = sorted((questions, answers))
-            for low, high in ((0, first), (first + 1, last), (last + 1, os.sysconf("SC_OPEN_MAX"))):
-                os.closerange(low, high)
             try:
+                _let_go_of_descriptors(questions, answers)
                 while number := os.read(questions, 1):
                     os.write(answers, b"y" if signal.sigtimedwait([number[0]], WITNESS_SECONDS) else b"n")
             finally:
@@ -179,12 +177,10 @@ def _wait(pid: int, witness: Witness | None) -> tuple[int, resource.struct_rusag
             ended, status, usage = os.wait4(pid, os.WNOHANG)
             if ended:
                 return os.waitstatus_to_exitcode(status), usage
-        elif received.si_pid not in (pid, os.getpid()):
+        elif received.si_pid != os.getpid():  # not the SIGPIPE of a question to a dead witness
             widely_sent = witness and witness.also_got(received.si_signo)
-            if not widely_sent or os.getpgid(pid) != os.getpgrp():
+            if received.si_pid != pid and (not widely_sent or os.getpgid(pid) != os.getpgrp()):
                 _signal(pid, received.si_signo)
-        elif witness:
-            witness.also_got(received.si_signo)  # so that it forgets a `kill 0` by the command
 
 
 def _signal(pid: int, number: int) -> None:
@@ -221,7 +217,7 @@ def _end_like(status: int) -> None:
 
 def main(code: str, argv: list[str]) -> None:
     command = Command(argv)
-    _let_go_of_descriptors()
+    _let_go_of_descriptors(2, inherited_only=True)
     witness = sampler = None
     try:
         witness = Witness()

@@ -98,10 +98,15 @@ def _align(words: list[str], keys: list[str]) -> list[str]:
 
 def _row(line: Line, numbers: Numbers, energy: str) -> EarRow:
     def figure(*columns: str) -> float | None:
-        return numbers.read(line.text(*columns).partition("/")[0].removesuffix("%"), line.number)
+        return numbers.read(line.text(*columns), line.number)
+
+    def identifier(text: str) -> str:
+        """A spreadsheet may have grouped its digits, or given it decimals."""
+        value = numbers.read(text, line.number) if text[:1].isdigit() else None
+        return text.lower() if value is None else f"{value:.0f}"
 
     job, _, step = line.text("jobstep", "jobid", "job").partition("-")
-    step = (step or line.text("stepid", "step") or "0").lower()
+    job, step = identifier(job), identifier(step or line.text("stepid", "step") or "0")
     seconds, watts = figure(*TIME), figure(*POWER) or None
     if seconds is None:
         raise PerfmonError(f"line {line.number}: expected the step's time")
@@ -113,6 +118,7 @@ def _row(line: Line, numbers: Numbers, energy: str) -> EarRow:
     profiled = figure("cpi") != 0
     gflops = figure("cpugflops", "gflops") or (figure("gflopsw") or 0) * (watts or 0)
     gpus = [figure(f"gpu{index}utilperc") for index in range(16) if figure(f"gpu{index}powerw")]
+    gpus = gpus or [numbers.read(line.text("gutilgmem", "gutilgm").partition("/")[0], line.number)]
     return EarRow(
         job=job,
         step=STEP_NAMES.get(step, step),
@@ -127,9 +133,5 @@ def _row(line: Line, numbers: Numbers, energy: str) -> EarRow:
         cpi=figure("cpi") or None,
         io_mbs=figure("iombs") if profiled else None,
         mpi_percent=figure("mpi", "percmpi") if profiled else None,
-        gpu_percents=tuple(
-            percent
-            for percent in gpus or [figure("gutilgmem", "gutilgm")]
-            if profiled and percent is not None
-        ),
+        gpu_percents=tuple(percent for percent in gpus if profiled and percent is not None),
     )

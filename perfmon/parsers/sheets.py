@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from perfmon.text import clip
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
 MISSING = frozenset({"", "-", "--", "---", "–", "—", "n/a", "#n/a", "na", "nan", "-nan", "none", "null"})
+SUMMARY_ROWS = frozenset({"total", "totals", "grandtotal", "sum", "average", "mean"})
 LARGEST = 1e30
 
 _GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
@@ -66,8 +68,9 @@ def _read_lines(stream: Iterable[str], delimiter: str, names: list[str], above: 
             number = above + reader.line_num
             if any(cell.strip() for cell in cells[len(keys) :]):
                 raise PerfmonError(f"line {number} has {len(cells)} cells, but the header has {len(keys)}")
-            filled = sum(1 for cell in cells if cell.strip())
-            if filled > 1 and [key(cell) for cell in cells] != keys:  # not a note or a repeated header
+            filled = [cell for cell in cells if cell.strip()]
+            is_note = len(filled) < 2 or key(filled[0]) in SUMMARY_ROWS
+            if not is_note and [key(cell) for cell in cells] != keys:
                 padded = [cell.strip() for cell in cells] + [""] * len(keys)
                 lines.append(Line(number, dict(zip(keys, padded, strict=False))))
     except csv.Error as error:
@@ -106,7 +109,7 @@ class Numbers:
 
 
 def _bare(cell: str) -> str:
-    return _GROUPING.sub("", cell[:100].lstrip("'").removesuffix("%").strip())
+    return _GROUPING.sub("", unicodedata.normalize("NFKC", cell[:100]).lstrip("'").removesuffix("%").strip())
 
 
 def _marks(bare: str) -> list[str]:

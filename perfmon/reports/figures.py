@@ -69,6 +69,11 @@ def seconds(value: float | None) -> str:
     return f"{digits(value)} s" if value < 600 else stopwatch(value)
 
 
+def summed_seconds(value: float | None) -> str:
+    """Over many ranks, which hours and minutes would make look like a wall time."""
+    return UNKNOWN if value is None else f"{digits(value)} s"
+
+
 def milliseconds(value: float | None) -> str:
     return UNKNOWN if value is None else f"{digits(value * 1000)} ms"
 

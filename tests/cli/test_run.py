@@ -132,10 +132,14 @@ def test_the_command_outlives_perfmon(tmp_path):
 
 
 def test_the_command_outlives_the_sampler():
-    with subprocess.Popen([*RUN, "sh", "-c", "echo $$; read line; exit 5"], **PIPES) as process:
+    with subprocess.Popen(
+        [*RUN, "sh", "-c", "trap 'exit 5' TERM; echo $$; while :; do sleep 0.1; done"], **PIPES
+    ) as process:
         for helper in {int(process.stdout.readline())} ^ set(children(process.pid)):
             os.kill(helper, signal.SIGKILL)
-        errors = process.communicate("\n")[1]
+            wait_for(lambda helper=helper: has_ended(helper))
+        process.terminate()
+        errors = process.communicate(timeout=60)[1]
     assert process.returncode == 5
     assert re.fullmatch(r"real .*\nuser .*\nsys .*\nperfmon: no report: .*\n", errors)
 

@@ -34,6 +34,12 @@ def test_the_csv(ear):
     assert "1 of the 2 GPUs" in report["findings"][0]["summary"]
 
 
+@pytest.mark.parametrize("batch", ["4,294,967,291", "4 294 967 291", "4294967291.00"])
+def test_a_spreadsheet_may_reformat_the_batch_steps_number(ear, tmp_path, batch):
+    (path := tmp_path / "nodes.csv").write_text((ear / "nodes.csv").read_text().replace("4294967291", batch))
+    assert data("report", path) == data("report", ear / "nodes.csv")
+
+
 @pytest.mark.parametrize(("name", "kept"), [("job.txt", -60), ("job.txt", 180), ("nodes.csv", -70)])
 def test_a_cut_file_is_refused(ear, tmp_path, name, kept):
     (path := tmp_path / name).write_text((ear / name).read_text()[:kept])

@@ -174,6 +174,16 @@ def test_shared_pages_count_once_and_a_reaped_childs_bytes_too(record):
     ]
 
 
+def test_a_burst_is_not_drawn_out_until_the_next_reading(record):
+    def readings(second, node):
+        return table(second, process(10, read_bytes=MIB * min(second, 1), written_bytes=0))[
+            second not in (0, 1, 6) :
+        ]
+
+    rows = csv.DictReader(io.StringIO(text("report", record(readings, range(7)), "--format", "csv")))
+    assert sum(float(row["read_bytes_per_second"] or 0) for row in rows) == MIB
+
+
 def test_with_no_process_the_node_is_measured_and_said_to_be(record):
     path = record(lambda second, node: [Host("0-1"), CoreTimes(100 * second, (0, 100 * second, 0))])
     assert "CPU efficiency 50%: 1.0 of 2 cores (whole node)" in words("report", path)

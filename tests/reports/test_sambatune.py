@@ -42,7 +42,7 @@ def test_the_hot_spot_and_the_time_outside(sample):
         lambda sample: saved(sample, ";", lambda cell: cell.translate(str.maketrans(",.", ".,"))),
         lambda sample: saved(sample, ";", lambda cell: cell.replace(",", "").replace(".", ",")),
         lambda sample: saved(sample, ";", lambda cell: cell.translate(str.maketrans(",.", "\u202f,"))),
-        lambda sample: "\ufeffRun 7\n\n" + saved(sample, ",") + ",,,,\n",
+        lambda sample: "\ufeffRun 7\n\n" + saved(sample, ",") + ",,,,\nTotal,1,,Forward,9,9,9,9,9\n",
     ],
 )
 def test_the_same_table_saved_in_other_ways(sample, tmp_path, save):

@@ -5,7 +5,7 @@ from typing import Any
 
 from perfmon.parsers.ipm import Call, Profile
 from perfmon.reports.document import Block, Chart, Document, Facts, Figure, Table, Verdict, rows_of
-from perfmon.reports.figures import digits, flops, metric, ratio, seconds
+from perfmon.reports.figures import digits, flops, metric, ratio, seconds, summed_seconds
 from perfmon.reports.waiting import Waiting, find_waiting, is_imbalanced
 from perfmon.text import clip, plural
 from perfmon.units import UNKNOWN, format_ranges, share, size
@@ -59,11 +59,11 @@ def describe_profile(profile: Profile, name: str) -> Document:
         figures=[
             Figure("Real time", profile.wall_seconds, seconds),
             Figure("Share in MPI", mpi_share, share),
-            Figure("Lost waiting", lost, lambda value: f"{digits(value)} s"),
+            Figure("Lost waiting", lost, summed_seconds),
             Figure("Peak memory", profile.memory_bytes or None, size),
             Figure("FLOP rate", rate, flops),
             *(
-                Figure(label, call.seconds, seconds, minor=call.seconds <= profile.mpi_seconds / 100)
+                Figure(label, call.seconds, summed_seconds, minor=call.seconds <= profile.mpi_seconds / 100)
                 for label, call in calls.items()
             ),
         ],

@@ -4,7 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from perfmon.reports.document import Block, Chart, Facts, Figure, Share, Shares, Table
-from perfmon.reports.figures import digits, joules, known, mean, metric, ratio, seconds, total, watts
+from perfmon.reports.figures import (
+    digits,
+    joules,
+    known,
+    mean,
+    metric,
+    ratio,
+    seconds,
+    summed_seconds,
+    total,
+    watts,
+)
 from perfmon.reports.recorded.findings import WORKING, RunFinding
 from perfmon.reports.recorded.hosts import JOB, NODE, Transfer
 from perfmon.reports.recorded.summary import Summary, TimeShare
@@ -17,9 +28,9 @@ FORK_BYTES = 10 * MIB  # the kernel starts a command's peak at the size of the p
 BALANCES: dict[str, tuple[str, Callable[[float], str]]] = {
     "device_percent": ("devices", percent),
     "rank_mpi_share": ("ranks in MPI", share),
-    "rank_busy_cores": ("ranks' cores", lambda value: number(value, 1)),
+    "rank_busy_cores": ("ranks' busy cores", lambda value: number(value, 1)),
     "node_device_percent": ("nodes' devices", percent),
-    "node_busy_cores": ("nodes' cores", lambda value: number(value, 1)),
+    "node_busy_cores": ("nodes' busy cores", lambda value: number(value, 1)),
 }
 
 
@@ -35,7 +46,7 @@ def figures(summary: Summary) -> list[Figure]:
         Figure("System time", summary.sys_seconds, seconds),
         Figure("Read", summary.storage.read_bytes, size),
         Figure("Written", summary.storage.written_bytes, size),
-        Figure("Lost waiting", summary.waited_seconds, seconds),
+        Figure("Lost waiting", summary.waited_seconds, summed_seconds),
         Figure("Instr./cycle", summary.instructions_per_cycle, digits),
     ]
 
@@ -143,7 +154,9 @@ def _balance(summary: Summary) -> str:
         if (spread := summary.balance[key])
     )
     slow = f" for rank {clip(format_ranges(summary.slow_ranks), 20)}" if summary.slow_ranks else ""
-    waited = summary.waited_seconds and f"the others waited {seconds(summary.waited_seconds)}{slow}"
+    waited = (
+        summary.waited_seconds and f"the others waited {summed_seconds(summary.waited_seconds)} in all{slow}"
+    )
     return _join([spreads and f"min/mean/max: {spreads}", waited])
 
 

@@ -105,12 +105,6 @@ class DeviceTotals:
                 for state, mean in totals.states.items():
                     mean.add(getattr(tile, f"{state}_percent"), reading.seconds)
 
-    def busy_percents(self) -> list[float]:
-        """The latest, of the devices that the run has used so far."""
-        percents = [gpu.percent for gpu in self.gpus.values() if gpu.used]
-        percents += [tile.latest.exec_percent for tile in self.tiles.values() if tile.used]
-        return [percent for percent in percents if percent is not None]
-
 
 def _holders(gpu: Gpu) -> list[int]:
     return [process.pid for process in gpu.processes or ()] + [

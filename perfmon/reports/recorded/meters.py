@@ -35,6 +35,7 @@ class Growth:
     risen: float = 0.0
     seconds: float = 0.0
     rate: float | None = None  # the latest
+    span: float = 0.0  # of that rate
     reading: float | None = None
     time: float = 0.0
 
@@ -51,8 +52,12 @@ class Growth:
                 step = next((rise for rise in possible if 0 <= rise <= self.fastest * seconds), 0)
             self.risen += step
             self.seconds += seconds
-            self.rate = step / seconds
+            self.rate, self.span = step / seconds, seconds
         self.reading, self.time = reading, time
+
+    def rate_at(self, time: float) -> float | None:
+        """A rate stands for as long as it took, so that a plot's area is the true amount."""
+        return self.rate if time - self.time < self.span else None
 
     @property
     def total(self) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from perfmon.reports.figures import total
+from perfmon.reports.figures import known, total
 from perfmon.reports.recorded.devices import DeviceTotals, GpuTotals
 from perfmon.reports.recorded.meters import Flow, Growth
 from perfmon.reports.recorded.processes import ProcessTotals
@@ -175,23 +175,26 @@ class NodeTotals:
 
     def moment(self) -> Moment:
         """Call once for each tick."""
-        percents = self.devices.busy_percents()
+        now = self.last_time
+        gpus = [gpu for gpu in self.devices.gpus.values() if gpu.used and now - gpu.time < self._longest]
+        tiles = [tile.latest.exec_percent for tile in self.devices.tiles.values() if tile.used]
+        percents = known([gpu.percent for gpu in gpus] + tiles)
         cpu, io = (
             (self.processes.cpu, self.processes.io)
             if self.processes.any_watched
             else (self.host_cpu, self.disk)
         )
-        if cpu.rate is not None:
-            self.busy_tenths[round(cpu.rate * 10)] += 1
-        powers = [gpu.latest.power_watts for gpu in self.devices.gpus.values() if gpu.used]
+        if (busy := cpu.rate_at(now)) is not None:
+            self.busy_tenths[round(busy * 10)] += 1
+        powers = [gpu.latest.power_watts for gpu in gpus]
         return Moment(
             sum(percents) / len(percents) if percents else None,
             min(percents, default=None),
-            cpu.rate,
+            busy,
             self._memory,
-            io.read.rate,
-            io.written.rate,
-            total((self.network.read.rate, self.infiniband.read.rate)),
-            total((self.network.written.rate, self.infiniband.written.rate)),
-            total(powers + [growth.rate for _, growth in self.counted_zones()]),
+            io.read.rate_at(now),
+            io.written.rate_at(now),
+            total((self.network.read.rate_at(now), self.infiniband.read.rate_at(now))),
+            total((self.network.written.rate_at(now), self.infiniband.written.rate_at(now))),
+            total(powers + [growth.rate_at(now) for _, growth in self.counted_zones()]),
         )

@@ -106,7 +106,6 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
     counters = _counters(results)
     commands = [result.command for result in results] + [task.processes.command for task in tasks]
     jobs = [result.job for result in results] + [job.latest.id for task in tasks for job in task.own_jobs()]
-    pipes, dram = mean(gpu.pipe_active_percent for gpu in gpus), mean(gpu.dram_active_percent for gpu in gpus)
     return Summary(
         command=next(filter(None, commands), None),
         exit_status=max((result.exit_status for result in results), key=abs, default=None),
@@ -130,11 +129,7 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         infiniband=Transfer.sum([node.infiniband for node in nodes]),
         gpu_time=_shares(gpu_time(gpu_totals, findings)),
         tile_time=_shares(tile_time),
-        nearer_gpu_roof=None
-        if pipes is None or dram is None or pipes == dram
-        else "compute"
-        if pipes > dram
-        else "memory",
+        nearer_gpu_roof=_nearer_roof(gpus),
         balance={
             "device_percent": _spread([device.busy_percent for device in (*gpus, *tiles)]),
             "rank_busy_cores": _spread([ratio(rank.cpu_seconds, rank.wall_seconds) for rank in ranks]),
@@ -158,6 +153,14 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
 
 def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, int]:
     return item[0][0], item[1].latest.index
+
+
+def _nearer_roof(gpus: Sequence[DeviceFigures]) -> str | None:
+    pipes = mean(gpu.pipe_active_percent for gpu in gpus)
+    dram = mean(gpu.dram_active_percent for gpu in gpus)
+    if pipes is None or dram is None or not pipes + dram:
+        return None
+    return "compute" if pipes >= dram else "memory"
 
 
 def _spread(values: Sequence[float | None]) -> Spread | None:

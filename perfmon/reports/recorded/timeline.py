@@ -84,9 +84,11 @@ class Timeline:
         longest, before = max(GAP_SECONDS, 3 * self._interval, 3 * self._width), None
         for _, bucket in sorted(self._buckets.items()):
             elapsed, value = bucket.elapsed / bucket.ticks, bucket.value(column)
+            if value is None:
+                continue
             if before is not None and elapsed - before > longest:
                 points.append((elapsed / time_unit, None))
-            points.append((elapsed / time_unit, None if value is None else value / unit))
+            points.append((elapsed / time_unit, value / unit))
             before = elapsed
         return points
 
@@ -104,7 +106,7 @@ class Timeline:
             title: str, label: str, unit: float, fields: dict[str, str], limit: float | None = None
         ) -> None:
             lines = {name: self.points(field, unit, time_unit) for name, field in fields.items()}
-            series = {name: line for name, line in lines.items() if any(y is not None for _, y in line)}
+            series = {name: line for name, line in lines.items() if line}
             if len(series) == 2 and label == "% busy" and series["mean"] == series["lowest"]:
                 del series["lowest"]
             if series:

@@ -57,7 +57,10 @@ def draw(chart: Chart) -> Drawing | None:
         return None
     xs, ys = [x for x, _ in points], [y for _, y in points]
     margin = 0.5 if chart.bars else 0
-    x = _axis(min(xs) - margin, max(xs) + margin, LEFT, RIGHT, chart.log_x, whole=chart.bars)
+    near_zero = not (chart.log_x or chart.bars) and 0 < min(xs) < max(xs) / 4
+    x = _axis(
+        0 if near_zero else min(xs) - margin, max(xs) + margin, LEFT, RIGHT, chart.log_x, whole=chart.bars
+    )
     y = _axis(min(ys) if chart.log_y else 0, max(*ys, chart.y_top or 0), BOTTOM, TOP, chart.log_y, grow=True)
     trace = _bars if chart.bars else _line
     return Drawing(x, y, [trace(name, name in chart.guides, line, x, y) for name, line in series.items()])

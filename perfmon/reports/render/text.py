@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import product
 
 from perfmon.reports.document import Block, Chart, Document, Facts, Shares, Table, Verdict
 from perfmon.reports.figures import digits, known
@@ -27,9 +28,11 @@ def render_text(document: Document, *, full: bool = False, lines: int = SCREEN_L
     # A plot that the user asked for follows the screen, and squeezes nothing on it.
     plots = [_plot(block) for block in blocks if isinstance(block, Chart) and not block.bars]
     blocks = [block for block in blocks if not isinstance(block, Chart) or block.bars]
-    for most_rows in range(lines, FEWEST_ROWS - 1, -1):
-        parts = [head, *(_block(block, most_rows) for block in blocks)]
-        if spaced := sum(map(len, parts)) + len(parts) - 1 <= lines:
+    # Tables give way first, then the blank lines, and only then the shares.
+    for spaced, most_rows in product((True, False), range(lines, FEWEST_ROWS - 1, -1)):
+        kept = {Table: most_rows if spaced else FEWEST_ROWS, Shares: lines if spaced else most_rows}
+        parts = [head, *(_block(block, kept.get(type(block), lines)) for block in blocks)]
+        if sum(map(len, parts)) + spaced * (len(parts) - 1) <= lines:
             break
     return _join([*parts, *plots], spaced=spaced)
 
