@@ -17,21 +17,21 @@ from perfmon.collectors.slurm_job import NodeJob, scontrol_command
 from perfmon.collectors.slurm_members import EnvironmentSearch
 from perfmon.collectors.threads import DaemonThread
 from perfmon.samples import AnyReading
-from perfmon.samples.devices import Gpus
+from perfmon.samples.devices import Gpu, Gpus
 from perfmon.samples.job import Jobs
 from perfmon.samples.processes import Footprints
 
 CGROUP_MOUNT = "/sys/fs/cgroup"
-EVERY_SECONDS = 5.0  # between searches for jobs, and at most between readings
+EVERY_SECONDS = 5.0  # between searches for jobs; a reading follows each, and any change
 FIRST_ANSWER_SECONDS = 0.2  # a slower controller's answer joins a later reading
 
 
 def is_extra_copy() -> bool:
     """Whether srun started several copies of perfmon, and this one should exit quietly.
 
-    With --pty only the first task has the terminal, so all others are extra, in any mode. Without it,
-    as with --once and --json, the first task on each node prints that node, and the rest are extra.
-    Not for `perfmon run`, whose every copy has a command to run.
+    With --pty only the first task has the terminal, and the others' output is thrown away, so they are
+    extra. Without it, the first task on each node stays and the rest are extra. Both hold for --once and
+    --json too, which then print each node once. Not for `perfmon run`: each copy has a command to run.
     """
     variables = os.environ
     if variables.get("SLURM_PROCID", "0") == "0" or os.isatty(1):
@@ -56,23 +56,42 @@ class SlurmCollector(Collector):
         self._thread = DaemonThread()
         self._jobs: dict[str, NodeJob] = {}
         self._questions: dict[str, asyncio.Task[None]] = {}
-        self._search_due = self._reading_due = 0.0
+        self._due = 0.0
+        self._last_pid = 0  # while it stands still, nothing was born anywhere
         self._posted: object = None  # what the last reading was made from
         self.notes.running(mount)
 
     async def read(self) -> Sequence[AnyReading]:
-        now = time.monotonic()
-        if now >= self._search_due:
+        now, last_pid = time.monotonic(), procfs.last_pid()
+        due = now >= self._due
+        if due:
             await self._thread.call(self._search)
-            self._search_due = now + EVERY_SECONDS - self.settings.interval / 2
+            self._due = now + EVERY_SECONDS - self.settings.interval / 2
             await self._ask_about_new_jobs()
-        return await self._thread.call(self._measure)
+        if (
+            due
+            or last_pid != self._last_pid
+            or not all(job.members.is_steady() for job in self._jobs.values())
+        ):
+            self._last_pid = last_pid
+            await self._thread.call(self._update_members)
+        jobs = sorted((job for job in self._jobs.values() if job.steps and not job.is_over), key=self._order)
+        gpus = [gpu for reading in self.board.all(Gpus) for gpu in reading.gpus] if jobs else []
+        basis = (
+            [(job.id, job.members.work, job.allocation is None) for job in jobs],
+            [(gpu.id, holders(gpu)) for gpu in gpus],
+            self.board.one(Footprints) is None,
+        )
+        if basis == self._posted and not due:
+            return []
+        self._posted = basis
+        return [await self._thread.call(lambda: self._measure(jobs, gpus))]
 
     def close(self) -> None:
         for job_id, question in list(self._questions.items()):
             if question.cancel():
                 del self._questions[job_id]
-        self._search_due = self._reading_due = 0.0
+        self._due = 0.0
 
     def _uid(self) -> int:
         user = self.settings.user
@@ -108,31 +127,21 @@ class SlurmCollector(Collector):
             self.notes.running(shlex.join(scontrol_command("ID")))
             await asyncio.wait(new.values(), timeout=FIRST_ANSWER_SECONDS)
 
-    def _measure(self) -> list[AnyReading]:
+    def _update_members(self) -> None:
         for job in self._jobs.values():
             job.update(self.settings.pids)
-        jobs = sorted((job for job in self._jobs.values() if job.steps and not job.is_over), key=self._order)
-        gpus = [gpu for reading in self.board.all(Gpus) for gpu in reading.gpus]
+
+    def _measure(self, jobs: list[NodeJob], gpus: list[Gpu]) -> Jobs:
         footprints = self.board.one(Footprints)
-        basis = (
-            [(job.id, job.members.work, job.allocation is None) for job in jobs],
-            [(gpu.id, holders(gpu)) for gpu in gpus if jobs],
-            footprints is None,
-        )
-        now = time.monotonic()
-        if basis == self._posted and now + self.settings.interval < self._reading_due:
-            return []
-        self._posted, self._reading_due = basis, now + EVERY_SECONDS + self.settings.interval / 2
         self.notes.found = ", ".join(map(_whereabouts, jobs)) or "no job of this user's"
         self.notes.not_understood = next((job.complaint for job in jobs if job.complaint), "")
         inside = next((job for job in jobs if os.getpid() in job.steps), None)
         fenced = inside is not None and (not inside.share or len(gpus) <= inside.share.gpu_count)
-        return [Jobs(tuple(job.measure(gpus, footprints, fenced and job is not inside) for job in jobs))]
+        return Jobs(tuple(job.measure(gpus, footprints, fenced and job is not inside) for job in jobs))
 
     def _order(self, job: NodeJob) -> tuple[bool, bool, int]:
         """The job that was asked for, then the one that perfmon is inside, then the newest."""
-        names = (job.id, job.allocation.array_id or job.id if job.allocation else job.id)
-        return self.settings.job not in names, os.getpid() not in job.steps, -int(job.id)
+        return job.id != self.settings.job, os.getpid() not in job.steps, -int(job.id)
 
 
 def _whereabouts(job: NodeJob) -> str:

@@ -77,9 +77,18 @@ class Members:
         self._monitor_ms: dict[int, int] = {}
         self._ended_monitor_ms = 0
 
+    def is_steady(self) -> bool:
+        """Whether all are still there and too old to exec. It opens no file."""
+        try:
+            for pid in self._members:
+                os.getsid(pid)
+        except OSError:
+            return False
+        return len(self._settled) == len(self._members)
+
     def update(self, steps: dict[int, str], chosen: Collection[int]) -> None:
         """`chosen` are work even if perfmon started them."""
-        if steps.keys() == self._settled:
+        if steps.keys() == self._settled == self._members.keys():
             return
         known, self._members = self._members, {}
         self._settled &= steps.keys()
@@ -98,8 +107,6 @@ class Members:
         stat = procfs.stat(pid)
         if not stat or not stat.is_user_process:
             return None
-        if procfs.uptime() - stat.started > SETTLED_SECONDS:
-            self._settled.add(pid)
         command = procfs.read_bytes(f"/proc/{pid}/cmdline")
         keeps_step_open = step == "extern" and (
             command.endswith(b"sleep\x00100000000\0") or "sshd" in stat.name
@@ -108,6 +115,8 @@ class Members:
             leads_session = os.getsid(pid) == pid
         except OSError:
             return None
+        if procfs.uptime() - stat.started > SETTLED_SECONDS:
+            self._settled.add(pid)
         return _Member(
             stat.parent,
             stat.name in SLURM_PROGRAMS or command.startswith(b"slurmstepd:") or keeps_step_open,

@@ -41,7 +41,7 @@ async def follow_job(job_id: str, settings: Settings, sink: Sink) -> str | None:
     """Runs until the job ends, and then returns a line that says so."""
     job = await _find_running(job_id)
     links = Links(job.nodes, settings, sink)
-    steps = [_Step(job, nodes, gpu_count, links) for gpu_count, nodes in _by_gpu_count(job).items()]
+    steps = [_Step(job, nodes, options, links) for nodes, options in _plan_steps(job)]
     ticks = asyncio.create_task(links.tick())
     running = [asyncio.create_task(step.run()) for step in steps]
     try:
@@ -65,16 +65,18 @@ async def follow_job(job_id: str, settings: Settings, sink: Sink) -> str | None:
     raise PerfmonError(f"cannot follow job {job_id}: {steps[0].reason()}")
 
 
-def _by_gpu_count(job: Allocation) -> dict[int, list[str]]:
-    """A step must ask for a node's GPUs by number, or a job's --gpus or --gpus-per-task leaves it only one.
+def _plan_steps(job: Allocation) -> list[tuple[list[str], list[str]]]:
+    """The nodes and the GPU option of each step. There is one step unless the nodes' GPU counts differ.
 
-    So the rare job with uneven nodes gets a step for each number.
+    A step must ask for GPUs by number, or a job's --gpus or --gpus-per-task leaves it one on each node.
+    Slurm refuses a --gres above the job's smallest count, and spreads --gpus unevenly over several nodes.
     """
-    counts = {node: share.gpu_count for share in job.shares for node in share.nodes}
-    groups: dict[int, list[str]] = {}
-    for node in job.nodes:
-        groups.setdefault(counts.get(node, 0), []).append(node)
-    return groups
+    given = {node: share.gpu_count for share in job.shares for node in share.nodes}
+    counts = {node: given.get(node, 0) for node in job.nodes}
+    least = min(counts.values())
+    shared = [node for node, count in counts.items() if count == least]
+    own = [([node], [f"--gpus={count}"]) for node, count in counts.items() if count > least]
+    return [(shared, [f"--gres=gpu:{least}"] if least else []), *own]
 
 
 async def _find_running(job_id: str) -> Allocation:
@@ -122,11 +124,10 @@ def _words(state: str) -> str:
 class _Step:
     """Runs srun, which puts a task's number before each of the task's lines."""
 
-    def __init__(self, job: Allocation, nodes: list[str], gpu_count: int, links: Links) -> None:
+    def __init__(self, job: Allocation, nodes: list[str], options: list[str], links: Links) -> None:
         self._job, self._links = job, links
         self._options = [f"--jobid={job.id}", f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}", *OPTIONS]
-        if gpu_count:
-            self._options.append(f"--gres=gpu:{gpu_count}")
+        self._options += options
         if len(nodes) < len(job.nodes):
             self._options.append(f"--nodelist={','.join(nodes)}")
         self._nodes = dict(enumerate(nodes))

@@ -107,5 +107,16 @@ class Cluster:
         return self.run("squeue", "-h", "-s", "-j", job, "-o", "%j").stdout.split()
 
     def cancel_all(self):
-        self.run("scancel", "--partition=gpu", "--signal=KILL", root=True, check=False)
+        def numbered_steps():
+            return [
+                step
+                for step in self.run("squeue", "-h", "-s", "-o", "%i").stdout.split()
+                if step[-1].isdigit()
+            ]
+
+        # Steps go first: one whose srun has died spends seconds trying to reach it.
+        if steps := numbered_steps():
+            self.run("scancel", *steps, root=True, check=False)
+            wait_for(lambda: not set(steps) & set(numbered_steps()))
+        self.run("scancel", "--partition=gpu", root=True, check=False)
         wait_for(lambda: not self.run("squeue", "-h").stdout)
