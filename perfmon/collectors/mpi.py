@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ from perfmon.samples.processes import MpiSamples, Processes, RankSamples
 
 HERTZ = 99  # not 100, so as not to keep step with the program's own timers
 WINDOW_SECONDS = 1.0
+PERIOD_SECONDS = 5.0  # starting perf is most of the cost
 
 _MPI = re.compile(r"libmpi(ch\w*|_\w+|fort|cxx)?\.so")
 # Ranks wait in the transports beneath MPI as much as in MPI itself.
@@ -43,7 +45,7 @@ def mpi_code(maps: str) -> Code:
 class MpiCollector(Collector):
     name = "mpi"
     stage = 3
-    every = 3.0
+    every = 1.0  # so that it starts soon after it is asked to
     deadline = 15.0
 
     def __init__(self, settings: Settings, board: Board) -> None:
@@ -51,10 +53,13 @@ class MpiCollector(Collector):
         self._thread = DaemonThread()  # a process's maps can block while it waits for memory
         self._code: dict[Identity, Code] = {}
         self._rounds = 0
+        self._due = 0.0
 
     async def read(self) -> Sequence[AnyReading]:
         if not self.settings.mpi:
             self.notes.found = "off until the ranks view is open, or with --mpi"
+            return []
+        if (now := time.monotonic()) < self._due:
             return []
         if (tool := shutil.which("perf")) is None:
             raise Absent("no perf on the PATH: install linux-perf (or perf) to see the time in MPI")
@@ -69,6 +74,7 @@ class MpiCollector(Collector):
                 return []  # the job has just ended
             self.notes.not_understood = errors[:500]
             raise Failed(perf.complaint(errors))
+        self._due = now + PERIOD_SECONDS - 0.5
         taken = Counter(pid for pid, _ in samples)
         inside = Counter(pid for pid, address in samples if any(address in code for code in ranks[pid]))
         return [MpiSamples(tuple(RankSamples(pid, taken[pid], inside[pid]) for pid in ranks))]

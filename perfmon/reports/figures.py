@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from perfmon.units import UNKNOWN, stopwatch
+from perfmon.units import UNKNOWN, share, stopwatch
 
 PREFIXES = ("", "k", "M", "G", "T", "P", "E")
 
@@ -58,6 +58,10 @@ def metric(value: float | None, unit: str = "") -> str:
         return UNKNOWN
     step = min(int(math.log10(abs(value) / 0.9995) // 3), len(PREFIXES) - 1) if abs(value) >= 1 else 0
     return f"{digits(value / 1000**step)} {PREFIXES[step]}{unit}".rstrip()
+
+
+def small_share(fraction: float) -> str:
+    return share(fraction) if fraction >= 0.01 else "under 1%"
 
 
 def seconds(value: float | None) -> str:

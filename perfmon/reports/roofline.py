@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from perfmon.reports.document import Chart, Document, Facts
-from perfmon.reports.figures import digits, flops, metric, ratio
-from perfmon.units import share
+from perfmon.reports.figures import digits, flops, metric, ratio, small_share
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def _judge(roofline: Roofline) -> list[tuple[str, str]]:
     reached = roofline.share_of_roof or 0
     text = (
         f"{roofline.bound}-bound (the ridge is at {digits(roofline.ridge)} FLOP/byte), reaching "
-        f"{share(reached) if reached >= 0.01 else 'under 1%'} "
+        f"{small_share(reached)} "
         f"of its roof of {flops(roofline.roof_flops_per_second)}"
     )
     caution = "no run passes its roof: check the figures, which need a prefix for giga, as in 200G"

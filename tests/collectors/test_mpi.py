@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 import shutil
 import subprocess
@@ -9,7 +10,11 @@ import pytest
 
 from perfmon.collectors.base import Absent, Board, Failed, Settings
 from perfmon.collectors.mpi import MpiCollector, mpi_code
+from perfmon.errors import PerfmonError
+from perfmon.recording.reader import Recording
+from perfmon.samples.processes import MpiSamples
 from tests.rigs.reporting import data
+from tests.rigs.waiting import wait_for
 
 MAPS = """\
 1000-2000 r-xp 0 08:01 1 /home/sim/solver
@@ -53,8 +58,8 @@ def test_a_refusal_is_explained(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def imbalance(tmp_path_factory):
-    if not all(map(shutil.which, ("mpicc", "mpirun", "perf"))) or len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs Open MPI, perf and two cores")
+    if not all(map(shutil.which, ("mpicc", "mpirun", "perf"))):
+        pytest.skip("needs Open MPI and perf")
     if subprocess.run(["perf", "stat", "-e", "cpu-clock:u", "true"], capture_output=True).returncode:
         pytest.skip("perf has no permission")
     program = tmp_path_factory.mktemp("mpi") / "imbalance"
@@ -66,14 +71,48 @@ def imbalance(tmp_path_factory):
 
 @pytest.mark.parametrize(("factor", "slow"), [(8, [1]), (1, [])])
 def test_real_open_mpi(imbalance, tmp_path, factor, slow):
-    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-np", "2"]
-    command = [sys.executable, "-m", "perfmon", "run", "--mpi", "-o", "run", "timeout", "9", *mpirun]
-    environment = os.environ | {"HOME": str(tmp_path), "OMPI_MCA_mpi_yield_when_idle": "0"}
-    done = subprocess.run(
-        [*command, imbalance, str(factor), "100000"], cwd=tmp_path, env=environment, capture_output=True
-    )
+    # Both spin on one core, so that whatever else runs on this machine slows them alike.
+    mpirun = ["taskset", "-c", str(max(os.sched_getaffinity(0))), "mpirun", "--allow-run-as-root", "-np", "2"]
+    mpirun += [
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        "--mca",
+        "btl",
+        "self,vader",
+        "--mca",
+        "mpi_yield_when_idle",
+        "0",
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "perfmon",
+        "run",
+        "--mpi",
+        "-o",
+        "run",
+        *mpirun,
+        imbalance,
+        str(factor),
+        "100000",
+    ]
+
+    def sampled_enough():
+        with contextlib.suppress(PerfmonError):
+            readings = (sample.reading for sample in Recording(tmp_path / "run").samples())
+            return (
+                sum(rank.samples for each in readings if isinstance(each, MpiSamples) for rank in each.ranks)
+                > 150
+            )
+
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path)}) as job:
+        try:
+            wait_for(sampled_enough, 300)
+        finally:
+            job.terminate()
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     report = data("report", tmp_path / "run")
-    assert report["slow_ranks"] == slow, done.stderr.decode()
+    assert report["slow_ranks"] == slow
     assert [finding["cause"] for finding in report["findings"]] == ["straggler"] * len(slow)
     assert bool(report["waited_seconds"]) == bool(slow)

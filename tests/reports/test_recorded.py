@@ -2,9 +2,14 @@
 
 import csv
 import io
+import os
+import pty
+import subprocess
+import sys
 
 import pytest
 
+from perfmon.monitor import Monitor
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpu, GpuDetail, GpuDetails, GpuProcess, Gpus, Tile, Tiles
@@ -22,6 +27,7 @@ from perfmon.samples.processes import (
 from perfmon.samples.run import RunResult
 from perfmon.units import GIB, MIB
 from tests.rigs.reporting import data, fits_one_screen, text, words
+from tests.rigs.standard_node import SimulatedNode, write_recording
 
 START = 1_800_000_000.0
 
@@ -259,7 +265,58 @@ def test_counters_and_a_series_from_the_recordings(record):
     ]
 
 
+def test_descendants_that_nobody_waited_for_still_count(record):
+    def readings(second, node):
+        ending = [RunResult("./simulated", 0, 100.0, 0.5, 0.0, read_bytes=0, written_bytes=0)] * (
+            second == 100
+        )
+        return [*table(second, process(10, read_bytes=0, written_bytes=second), cores=4), *ending]
+
+    report = data("report", record(readings))
+    assert (report["user_seconds"], report["cpu_efficiency"], report["storage"]["written_bytes"]) == (
+        0.5,
+        0.5,
+        100,
+    )
+
+
 def test_a_cut_recording_is_reported_with_a_caution(record):
     path = record(lambda second, node: [Gpus((gpu(),))])
     path.write_bytes(path.read_bytes()[:-40])
     assert "Caution 1 gap" in words("report", path)
+
+
+def test_gpus_that_spin_for_a_starved_one_are_not_working(tmp_path):
+    node = SimulatedNode(starved=lambda second, trainer: trainer == 2, in_step=True)
+    rounds = list(node.rounds(200))
+    path = write_recording(tmp_path / "run", rounds)
+    report, monitor = data("report", path), Monitor()
+    for samples in rounds:
+        for sample in samples:
+            monitor.add(sample)
+    live = {(finding.cause, *finding.devices) for finding in monitor.snapshot().nodes[0].findings}
+    assert {(finding["cause"], *finding["devices"]) for finding in report["findings"]} == live
+    shares = {part["state"]: part["share"] for part in report["gpu_time"]}
+    assert shares["working"] == pytest.approx(0.425, abs=0.03)
+    assert shares["straggler"] == pytest.approx(7 / 8 * 0.575, abs=0.03)
+    assert fits_one_screen(text("report", path))
+    assert "memory is the largest process's" in words("report", path)
+
+
+def test_one_starved_gpu_among_many_nodes_leads(tmp_path):
+    nodes = [SimulatedNode(f"sim{number}") for number in range(8)]
+    nodes[5].starved = lambda second, trainer: trainer == 2
+    rounds = zip(*(node.rounds(40) for node in nodes), strict=True)
+    path = write_recording(tmp_path / "run", ([sample for each in at for sample in each] for at in rounds))
+    assert data("report", path)["summary"].startswith("sim5: GPU 2 is idle")
+
+
+def test_a_long_recording_shows_progress_on_a_terminal(record):
+    path = record(lambda second, node: [Gpus((gpu(),))], range(0, 700, 10))
+    screen, terminal = pty.openpty()
+    subprocess.run(
+        [sys.executable, "-m", "perfmon", "report", path], stdout=subprocess.PIPE, stderr=terminal, check=True
+    )
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"Reading" in shown.read(4096)

@@ -12,6 +12,7 @@ from perfmon.reports.figures import (
     metric,
     ratio,
     seconds,
+    small_share,
     summed_seconds,
     total,
     watts,
@@ -197,10 +198,7 @@ def _request(summary: Summary) -> str:
 def _also(summary: Summary, findings: Sequence[RunFinding], lead: str | None) -> str:
     causes = [cause for cause in dict.fromkeys(found.finding.cause for found in findings) if cause != lead]
     costs = ((cause, cost(summary, findings, cause)) for cause in causes)
-    return _join(
-        cause if part is None else f"{cause} ({share(part) if part >= 0.01 else '<1%'})"
-        for cause, part in costs
-    )
+    return _join(cause if part is None else f"{cause} ({small_share(part)})" for cause, part in costs)
 
 
 def detail_blocks(summary: Summary, findings: Sequence[RunFinding]) -> list[Block]:

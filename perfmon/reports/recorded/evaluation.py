@@ -4,7 +4,6 @@ import signal
 
 from perfmon.errors import PerfmonError
 from perfmon.monitor import Monitor
-from perfmon.recording.source import GAP_SOURCE
 from perfmon.reports.document import Document
 from perfmon.reports.figures import ratio, seconds
 from perfmon.reports.recorded.blocks import detail_blocks, figures, screen_blocks
@@ -14,7 +13,7 @@ from perfmon.reports.recorded.node import NodeTotals
 from perfmon.reports.recorded.summary import Summary, summarize
 from perfmon.reports.recorded.timeline import Timeline
 from perfmon.reports.recorded.verdict import judge
-from perfmon.samples import Sample, Tick
+from perfmon.samples import GAP_SOURCE, Sample, Tick
 from perfmon.text import plural
 
 
@@ -93,7 +92,7 @@ class Evaluation:
     def _subtitle(self, summary: Summary, simulated: bool) -> str:
         status = summary.exit_status or 0
         parts = [
-            simulated and "simulated",
+            simulated and "simulated" not in self._nodes and "simulated",
             next(iter(self._nodes)) if len(self._nodes) == 1 else plural(len(summary.nodes), "node"),
             summary.job and f"job {summary.job}",
             seconds(summary.real_seconds),
@@ -110,6 +109,8 @@ class Evaluation:
             notes.append(("MPI", self._mpi_problem))
         if any(map(runs_through_srun, tasks)):
             notes.append(("Caution", "srun's tasks are not its children: use `srun perfmon run`"))
+        if any(task.lacks_footprints for task in tasks):
+            notes.append(("Caution", "memory is the largest process's: no footprint of all was taken"))
         if self._gaps:
             notes.append(("Caution", f"{plural(self._gaps, 'gap')}: {self._first_gap}"))
         return [(label, text) for label, text in notes if text]

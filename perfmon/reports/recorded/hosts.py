@@ -104,7 +104,9 @@ def _cpu(task: NodeTotals) -> tuple[str, float | None, float]:
     if jobs and (not task.chosen or runs_through_srun(task)):
         return JOB, sum(cpu.risen for cpu in jobs), max(cpu.seconds for cpu in jobs)
     if result := task.result:
-        return COMMAND, result.user_seconds + result.sys_seconds, result.real_seconds
+        # The kernel's total leaves out the descendants that nobody waited for.
+        used = max(result.user_seconds + result.sys_seconds, task.processes.cpu.risen)
+        return COMMAND, used, result.real_seconds
     scope, cpu = (PROCESSES, task.processes.cpu) if task.processes.any_watched else (NODE, task.host_cpu)
     return scope, cpu.total, cpu.seconds
 
@@ -137,7 +139,9 @@ def _memory_limit(task: NodeTotals) -> tuple[int | None, str | None]:
 
 def _storage(task: NodeTotals) -> Transfer:
     if result := task.result:
-        read, written = result.read_bytes, result.written_bytes
+        sampled = task.processes.io
+        read = max(known([result.read_bytes, sampled.read.total]), default=None)
+        written = max(known([result.written_bytes, sampled.written.total]), default=None)
         return Transfer(read, written, ratio(read, result.real_seconds), ratio(written, result.real_seconds))
     return Transfer.of(task.processes.io if task.processes.any_watched else task.disk)
 

@@ -107,6 +107,10 @@ class NodeTotals:
         table = self.processes.table
         return bool(self.result or (table and table.chosen))
 
+    @property
+    def lacks_footprints(self) -> bool:
+        return self.processes.unshared and (self.chosen or self._job_memory is None)
+
     def _ours(self) -> Collection[int] | None:
         if self.processes.table is None:  # too early to tell, unless a vendor's log has no host at all
             return () if self.host else None

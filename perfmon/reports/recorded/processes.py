@@ -25,6 +25,7 @@ class ProcessTotals:
         self.command: str | None = None
         self.any_watched = False
         self.ran_srun = False
+        self.unshared = False  # there were several processes, and never a footprint to add them up by
         self.cores: float | None = None
         self.user_seconds = self.sys_seconds = 0.0
         self.cpu = Growth()
@@ -94,6 +95,7 @@ class ProcessTotals:
 
     def _describe(self, processes: list[Process]) -> None:
         self.any_watched = True
+        self.unshared |= len(processes) > 1 and not self._proportional
         self.command = self.command or min(processes, key=lambda process: process.started).command
         self.ran_srun = self.ran_srun or any(process.name == "srun" for process in processes)
         lists = {process.cores for process in processes if process.cores}
@@ -117,6 +119,7 @@ class ProcessTotals:
         self.cpu.add(time, self._cpu_ms / 1000)
 
     def add_footprints(self, reading: Footprints) -> None:
+        self.unshared = False
         self._proportional = {footprint.pid: footprint.proportional_kib for footprint in reading.processes}
 
     def add_mpi(self, reading: MpiSamples) -> None:

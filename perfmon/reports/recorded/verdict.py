@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from perfmon.reports.document import Verdict
-from perfmon.reports.figures import digits, ratio, seconds
+from perfmon.reports.figures import digits, ratio, seconds, small_share
 from perfmon.reports.readers.ipm import HIGH_MPI_SHARE
 from perfmon.reports.recorded.findings import RunFinding
 from perfmon.reports.recorded.summary import Summary
@@ -38,12 +38,23 @@ def headline(summary: Summary, found: RunFinding) -> str:
     return f"{found.node}: {text}" if len(summary.nodes) > 1 and found.node not in text else text
 
 
+def _extent(summary: Summary, findings: Sequence[RunFinding], found: RunFinding) -> list[str]:
+    cause = found.finding.cause
+    devices = sum(len(each.devices) for each in findings if each.finding.cause == cause)
+    others = [f"seen on {devices} devices in all"] if devices > len(found.finding.devices) else []
+    part = cost(summary, findings, cause)
+    if not part:
+        return [*others, f"for {duration(found.seconds)}"]
+    whole = "all device time" if devices else "the run's time"
+    return [*others, f"{small_share(part)} of {whole} lost"]
+
+
 def judge(summary: Summary, findings: Sequence[RunFinding]) -> Verdict:
     for found in findings:
         finding = found.finding
-        part = cost(summary, findings, finding.cause)
-        if part is None or part >= NOTABLE_LOSS:
-            overall = [f"{share(part)} of the run's time lost" if part else f"for {duration(found.seconds)}"]
+        # By its worst device, so that one starved GPU among many is not averaged away.
+        if not found.lost or max(found.lost.values()) >= NOTABLE_LOSS * summary.real_seconds:
+            overall = _extent(summary, findings, found)
             return Verdict(
                 headline(summary, found), [*finding.evidence, *overall], finding.advice, finding.cause
             )

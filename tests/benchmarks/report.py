@@ -1,0 +1,48 @@
+"""What it costs to report on a day's recording of the standard node, and on a large IPM log.
+
+python -m tests.benchmarks.report [HOURS]
+"""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.rigs.ipm_log import write_log
+from tests.rigs.standard_node import write_long_recording
+
+MOST_SECONDS = 30
+MOST_BYTES = 100e6
+
+
+def measure(label, *arguments):
+    """Whether `perfmon report` kept within the limits. On a terminal, its progress bar shows."""
+    began = time.monotonic()
+    argv = [sys.executable, "-m", "perfmon", "report", *map(str, arguments), "-o", os.devnull]
+    _, status, usage = os.wait4(os.posix_spawn(sys.executable, argv, os.environ), 0)
+    real, peak = time.monotonic() - began, usage.ru_maxrss * 1024
+    print(
+        f"{label}: {real:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak / 1e6:.0f} MB",
+        flush=True,
+    )
+    return status == 0 and real <= MOST_SECONDS and peak <= MOST_BYTES
+
+
+def main(hours):
+    with tempfile.TemporaryDirectory() as folder:
+        recording = Path(folder, "day.perf")
+        # In another process, since a child's peak memory starts at its parent's.
+        writer = multiprocessing.Process(target=write_long_recording, args=(recording, hours))
+        writer.start()
+        writer.join()
+        passed = [
+            measure(f"{hours:g} h as {form}", recording, "--format", form) for form in ("text", "html", "csv")
+        ]
+        passed.append(measure("10,000 ranks of IPM", write_log(Path(folder, "ipm.xml"), [1.0] * 10_000)))
+    sys.exit(None if all(passed) else f"failed, or over {MOST_SECONDS} s or {MOST_BYTES / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]) if sys.argv[1:] else 24)
