@@ -1,7 +1,10 @@
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.rigs.commands import small_job
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -21,3 +24,11 @@ def captures():
     if not folder.is_dir():
         pytest.skip("the third-party captures are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def job(tmp_path):
+    if not shutil.which("gcc"):
+        pytest.skip("the simulated NVML library needs gcc")
+    with small_job(tmp_path / "gpus") as running:
+        yield running

@@ -29,7 +29,7 @@ def watch(
     from perfmon.collectors.slurm import is_extra_copy
 
     dashboard = not (once or as_json) and output.has_screen()
-    if not (once or as_json) and is_extra_copy():
+    if is_extra_copy():
         return
     recorder = Recorder(HISTORY_SECONDS if dashboard else 0)
     if record:

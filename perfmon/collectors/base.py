@@ -28,6 +28,7 @@ class Settings:
     everyone: bool = False
     gpm: bool = True
     mpi: bool = False
+    probe: bool = False  # look closely at every trainer, stalled or not
     job: str | None = None
 
 

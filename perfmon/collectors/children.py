@@ -13,6 +13,7 @@ from perfmon.collectors.base import Failed
 
 PR_SET_PDEATHSIG = 1
 LINE_LIMIT = 1 << 20
+_reapers: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
 _prctl = ctypes.CDLL(None).prctl
 
 
@@ -36,11 +37,25 @@ async def spawn(
         "stderr": asyncio.subprocess.PIPE,
     }
     try:
-        return await asyncio.create_subprocess_exec(
+        child = await asyncio.create_subprocess_exec(
             *argv, preexec_fn=die_with_parent, start_new_session=True, limit=LINE_LIMIT, **pipes | options
         )
     except OSError as error:
         raise Failed(f"cannot run {argv[0]}: {error.strerror}") from error
+    reaper = asyncio.create_task(_reap(child, orphan_signal))
+    _reapers.add(reaper)
+    reaper.add_done_callback(_reapers.discard)
+    return child
+
+
+async def _reap(child: asyncio.subprocess.Process, last_signal: int) -> None:
+    """Keeps the loop open at exit until a killed child is gone, or asyncio complains on stderr."""
+    try:
+        await child.wait()
+    except asyncio.CancelledError:
+        end(child, last_signal)
+        with contextlib.suppress(asyncio.TimeoutError):  # it may be stuck in its driver
+            await asyncio.wait_for(child.wait(), 1)
 
 
 def end(child: asyncio.subprocess.Process, signal_number: int = signal.SIGKILL) -> None:

@@ -107,7 +107,7 @@ class NvmlDevice:
 
     def _read_slow(self, mig: bool) -> None:
         handle, ask, first = self.handle, self.calls.ask, self.calls.first
-        self._graphics = _listed(first(GRAPHICS, handle)) or ()
+        self._graphics = tuple(replace(p, graphics=True) for p in _listed(first(GRAPHICS, handle)) or ())
         self._in_instances = None
         self._slow = replace(
             self.identity,

@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import contextlib
 import fcntl
 import os
 import shlex
@@ -24,8 +23,6 @@ PATIENCE_SECONDS = 5.0  # how much later than its interval a tool may print
 COLUMNS = 4096  # sntilestat cuts commands to the terminal's width
 KEPT_CHARACTERS = 600  # of output that made no sense
 
-_reapers: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
-
 
 def find(name: str, folder: str | None = None) -> str:
     """The tool on PATH or in its vendor's folder. Raises Absent."""
@@ -37,21 +34,7 @@ def find(name: str, folder: str | None = None) -> str:
 
 async def _spawn(argv: Sequence[str], notes: Notes, **options: Any) -> asyncio.subprocess.Process:
     notes.running(shlex.join(argv))
-    child = await children.spawn(argv, **options)
-    reaper = asyncio.create_task(_reap(child))
-    _reapers.add(reaper)
-    reaper.add_done_callback(_reapers.discard)
-    return child
-
-
-async def _reap(child: asyncio.subprocess.Process) -> None:
-    """Keeps the loop open at exit until a killed child is gone, or asyncio complains on stderr."""
-    try:
-        await child.wait()
-    except asyncio.CancelledError:
-        children.end(child)
-        with contextlib.suppress(asyncio.TimeoutError):  # it may be stuck in its driver
-            await asyncio.wait_for(child.wait(), 1)
+    return await children.spawn(argv, **options)
 
 
 async def run(argv: Sequence[str], notes: Notes) -> children.Output:

@@ -163,17 +163,26 @@ class Playback:
         if self.looping:
             self.seek(0.0)
 
+    def survey_more(self) -> bool:
+        """Survey for a few milliseconds. False once the end is reached."""
+        until = time.monotonic() + SLICE_SECONDS
+        while self._survey.step():
+            if time.monotonic() > until:
+                return True
+        self._surveyed = True
+        return False
+
     async def _scan(self) -> None:
         await asyncio.sleep(0.1)  # the first frame comes first
         shown = time.monotonic()
-        while True:
-            began, more = time.monotonic(), True
-            while more and time.monotonic() - began < SLICE_SECONDS:
-                more = self._survey.step()
-            if not self._surveyed and (not more or began - shown > 0.5):
-                self._surveyed, shown = not more, began
+        while self.survey_more():
+            if time.monotonic() - shown > 0.5:
+                shown = time.monotonic()
                 self.on_frame()
-            await asyncio.sleep(0.001 if more else 2.0)
+            await asyncio.sleep(0)
+        self.on_frame()
+        while True:  # the file may still be growing
+            await asyncio.sleep(0 if self.survey_more() else 2.0)
 
 
 class LivePlayback(Playback):

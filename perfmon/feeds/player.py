@@ -83,10 +83,11 @@ class Player:
             self.monitor = Monitor(old.job, charts=True)
             self.monitor.inherit_layout(old)
             self._rounds = Rounds(self._source, time - warm_up)
+        self.advance(time - 1.5 * interval)
+        self.monitor.ledger.backdate(known)
         self.advance(time)
         if not self.monitor.now:
             self.step()
-        self.monitor.ledger.backdate(known)
 
 
 class Stalls:

@@ -54,7 +54,7 @@ def captions_beside(recording: Path) -> Captions:
                 captions = parse_captions(path.read_text(encoding="utf-8-sig"))
             except UnicodeDecodeError as error:
                 raise PerfmonError(f"{path} is not UTF-8 text") from error
-            if not captions.timed and not captions.title:
+            if not captions.timed:
                 raise PerfmonError(f"{path} has no line of the form '0:10 what to look at'")
             return captions
     return Captions()

@@ -7,8 +7,7 @@ from typing import get_args
 import msgspec
 
 from perfmon.errors import PerfmonError
-from perfmon.recording.source import GAP_SOURCE
-from perfmon.samples import AnyReading, Sample
+from perfmon.samples import GAP_SOURCE, AnyReading, Sample
 from perfmon.units import MIB
 
 FORMAT = "perfmon-recording"

@@ -11,8 +11,7 @@ from pathlib import Path
 from perfmon.errors import PerfmonError
 from perfmon.recording import lines
 from perfmon.recording.history import KEPT_BYTES, Block
-from perfmon.recording.source import GAP_SOURCE
-from perfmon.samples import Sample
+from perfmon.samples import GAP_SOURCE, Sample
 from perfmon.units import MIB, duration
 
 QUEUE_BYTES = KEPT_BYTES + MIB  # about an hour of one node

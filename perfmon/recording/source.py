@@ -5,9 +5,6 @@ from typing import Protocol
 
 from perfmon.samples import Sample
 
-# A sample from this source, with the status "failed", stands where part of a recording was lost.
-GAP_SOURCE = "recording"
-
 
 class Source(Protocol):
     def span(self) -> tuple[float, float]:

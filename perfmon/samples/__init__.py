@@ -5,7 +5,7 @@ from collections.abc import Callable
 from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.host import CoreTimes, Host, HostEnergy
 from perfmon.samples.job import Jobs
-from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes
+from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
 from perfmon.samples.record import Reading, Record
 from perfmon.samples.run import RunResult
 from perfmon.samples.topology import Topology
@@ -13,6 +13,9 @@ from perfmon.samples.topology import Topology
 # Every lasting reading and status is repeated this often, so any stretch of a recording that is
 # a little longer can be played without what came before.
 REPEAT_SECONDS = 120.0
+
+# A sample from this source, with the status "failed", stands where part of a recording was lost.
+GAP_SOURCE = "recording"
 
 
 class Tick(Reading, frozen=True, tag="tick"):
@@ -33,6 +36,7 @@ AnyReading = (
     | ProcessTimes
     | Probes
     | Footprints
+    | WorkerMemory
     | MpiSamples
     | Jobs
     | Topology

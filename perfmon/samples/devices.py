@@ -8,6 +8,7 @@ class GpuProcess(Record, frozen=True):
     memory_bytes: int | None = None
     sm_percent: float | None = None
     name: str | None = None
+    graphics: bool = False  # it only draws, as a display server does
 
 
 class MigInstance(Record, frozen=True):

@@ -26,7 +26,7 @@ class Pressure(Record, frozen=True):
 
 class Host(Reading, frozen=True, tag="host"):
     allowed_cores: str
-    numa_cores: dict[int, str] = {}  # noqa: RUF012 - msgspec copies it
+    numa_cores: dict[int, str] = {}
     quota_cores: float | None = None
     memory_total_bytes: int | None = None
     memory_used_bytes: int | None = None  # without file cache; the cgroup's where it has a limit

@@ -59,9 +59,9 @@ class TrainerProbe(Record, frozen=True):
     pid: int
     looks: dict[str, int]  # the main thread
     queued_ms: int | None = None
-    pins_memory: bool = False
+    pin_cpu_ms: int | None = None  # of PyTorch's pin-memory thread; None where there is none
     workers: tuple[WorkerProbe, ...] = ()
-    worker_looks: dict[str, int] = {}  # noqa: RUF012 - of the workers that have lately done anything
+    worker_looks: dict[str, int] = {}  # of the workers that have lately done anything
     ready_batches: int | None = None  # finished and undelivered, in one worker
     denied: bool = False  # wchan may not be read
 
@@ -82,6 +82,12 @@ class Footprint(Record, frozen=True, array_like=True):
 
 class Footprints(Reading, frozen=True, tag="footprints"):
     processes: tuple[Footprint, ...]
+
+
+class WorkerMemory(Reading, frozen=True, tag="worker_memory"):
+    """One loader worker, which stands for the rest: reading them all is too dear to do often."""
+
+    worker: Footprint
 
 
 class RankSamples(Record, frozen=True):

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from perfmon.ui.lines import Line
 
-LEVELS = "▁▂▃▄▅▆▇"
-_SPARK: dict[int | None, str] = {percent: LEVELS[(percent + 8) * 6 // 100] for percent in range(101)}
+LEVELS = "▁▂▃▄▅▆"  # short of the full cell, so that rows stay apart
+_SPARK: dict[int | None, str] = {percent: LEVELS[(percent + 10) // 20] for percent in range(101)}
 _SPARK[None] = " "
 _LEFT, _RIGHT = (0, 0x40, 0x44, 0x46, 0x47), (0, 0x80, 0xA0, 0xB0, 0xB8)  # braille dots, from the bottom
 
@@ -19,10 +19,9 @@ def bar(share: float | None, width: int, style: str) -> Line:
 def stacked_bar(parts: Sequence[tuple[float, str, str]], width: int) -> Line:
     """Each part is a percentage, a glyph and a style. What is left over is idle."""
     line: Line = []
-    total, used = 0.0, 0
+    used = 0
     for percent, glyph, style in parts:
-        total += max(0.0, percent)
-        cells = min(width, round(total * width / 100)) - used
+        cells = max(0, min(width - used, round(percent * width / 100)))
         line.append((glyph * cells, style))
         used += cells
     return [*line, ("·" * (width - used), "frame")]

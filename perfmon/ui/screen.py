@@ -26,11 +26,12 @@ VIEWS: dict[str, Callable[[Frame, Choices, int, int], Drawn]] = {
     "question": quiz.question,
 }
 CAPTION_ROWS = 2
+LEAST_WIDTH = 12
 
 
 def draw(controls: "Controls", width: int, height: int) -> Drawn:
     frame, choices = controls.frame, controls.choices
-    if not frame:
+    if not frame or width < LEAST_WIDTH:
         return Drawn(
             block([[(" perfmon ", "accent bold"), (" taking the first readings…", "dim")]], width, height)
         )

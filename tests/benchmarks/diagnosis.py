@@ -50,7 +50,7 @@ def observe(name, keep):
             [*PERFMON, "--json", "--record", recording, "--duration", str(scenario.seconds)]
         )
         tops = list(top_causes(monitor.stdout))
-        monitor.wait()
+        assert monitor.wait() == 0 and len(tops) >= scenario.seconds - 1, "perfmon itself failed"
         dips = []
         if scenario.periodic:
             os.killpg(trainer.pid, signal.SIGKILL)
@@ -107,6 +107,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the recordings")
     parser.add_argument("--no-advice", action="store_true", help="skip the reruns with the advised workers")
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the workloads are ended too
     names = [name for name in args.scenarios if can_set_quota() or not SCENARIOS[name].quota]
     table, results, advice, delays = Counter(), {True: [], False: []}, {}, []
     for run in range(args.runs):
@@ -125,12 +126,11 @@ def main():
     print_confusion(table)
     faults, healthy = results[False], results[True]
     print(
-        f"\nfaults: {sum(faults)} of {len(faults)} right in time; healthy: {sum(healthy)} of {len(healthy)} clean"
+        f"\nfaults: {sum(faults)} of {len(faults)} right in time\n"
+        f"healthy: {sum(healthy)} of {len(healthy)} with no finding"
     )
     if delays:
-        print(
-            f"time to a steady fault's verdict: median {statistics.median(delays):.1f} s, longest {max(delays):.1f} s"
-        )
+        print(f"to a steady verdict: median {statistics.median(delays):.1f} s, longest {max(delays):.1f} s")
     if not args.no_advice:
         check_advice(advice)
     sys.exit(sum(faults) < 0.95 * len(faults) or not all(healthy))

@@ -12,7 +12,7 @@ from perfmon.errors import PerfmonError
 from perfmon.recording import lines
 from perfmon.recording.merge import merge
 from perfmon.recording.reader import Recording, is_recording
-from perfmon.recording.source import GAP_SOURCE
+from perfmon.samples import GAP_SOURCE
 from perfmon.units import MIB
 from tests.rigs.rounds import START, busy_samples, member
 

@@ -13,8 +13,7 @@ from perfmon.errors import PerfmonError
 from perfmon.recording import history, output
 from perfmon.recording.reader import Recording
 from perfmon.recording.recorder import Recorder
-from perfmon.recording.source import GAP_SOURCE
-from perfmon.samples import Sample
+from perfmon.samples import GAP_SOURCE, Sample
 from perfmon.samples.run import RunResult
 from tests.conftest import ROOT
 from tests.rigs.rounds import START, busy_samples

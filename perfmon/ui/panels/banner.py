@@ -21,11 +21,15 @@ def banner(
     room = width - indent - 1
     age: Line = []
     if worst and worst.duration_seconds:
-        lost = f" · {duration(worst.lost_seconds)} lost" if worst.lost_seconds and width >= 140 else ""
+        lost = (
+            f" · {duration(worst.lost_seconds)} of device time lost"
+            if worst.lost_seconds and worst.devices and width >= 150
+            else ""
+        )
         age = [(f" for {duration(round(worst.duration_seconds))}{lost} ", "dim")]
     word = f" {verdict.state.upper()} "
     badge: Line = [(word, f"{style} badge"), (" " * max(1, indent - len(word)), "")]
-    first, *rest = wrap(verdict.summary, width - width_of(badge) - width_of(age))
+    first, *rest = wrap(verdict.summary, width - width_of(badge) - 1)
     groups: list[list[Line]] = [
         [[(words, "bold")] for words in wrap(" ".join(rest), room) if words],
         flowed(([(words, "")] for line in verdict.evidence for words in wrap(line, room)), room, " · "),
@@ -39,10 +43,10 @@ def banner(
     ]
     shown = _ration([len(group) for group in groups], None if height is None else height - 1)
     body = [line for group, count in zip(groups, shown, strict=True) for line in group[:count]]
-    if height is not None:
-        body += [[]] * (height - 1 - len(body))
-    lines = [spread([*badge, (first, "bold")], age, width)]
-    lines += [[("▌".ljust(indent), style), *line] for line in body]
+    lines = [[*badge, (first, "bold")], *([("▌".ljust(indent), style), *line] for line in body)]
+    for number in (0, -1):  # the age goes where it cuts nothing short
+        if age and width_of(lines[number]) + width_of(age) < width:
+            lines[number], age = spread(lines[number], age, width), []
     return block(lines, width, len(lines) if height is None else height)
 
 

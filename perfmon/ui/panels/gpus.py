@@ -15,7 +15,7 @@ _COMPACT = (
     Column("bar", "", 6, spare=1, grow=14),
     Column("sm", "SM", 4, right=True),
     Column("history", "", 8, spare=4, grow=60),
-    Column("memory", "memory", 9, right=True, spare=2),
+    Column("memory", "memory", 7, right=True, spare=2),
     Column("watts", "power", 5, right=True, spare=3),
     Column("state", "", 9),
 )
@@ -37,9 +37,9 @@ def _columns(gpus: Sequence[GpuView]) -> list[Column]:
     columns = (
         Column("label", "", max(len(gpu.label) for gpu in gpus)),
         Column("name", "", min(24, max(len(short_name(gpu.name)) for gpu in gpus)), spare=5),
-        Column("bar", "SM busy", 10, spare=1, grow=10),
+        Column("bar", "SM busy", 10, spare=1, grow=14),
         Column("sm", "", 4, right=True),
-        Column("history", "history", 10, spare=2, grow=60),
+        Column("history", "history", 10, spare=2, grow=120),
         Column("tensor", "tensor", 6, right=True, spare=6),
         Column("busy", "mem busy", 8, right=True, spare=4),
         Column("fill", "", 8, spare=9),
@@ -50,7 +50,7 @@ def _columns(gpus: Sequence[GpuView]) -> list[Column]:
         Column("pcie", "PCIe in", 8, right=True, spare=8),
         Column("link", "NVLink in", 9, right=True, spare=10),
         Column("pid", "PID", 7, right=True, spare=8),
-        Column("state", "", 9, grow=4),
+        Column("state", "", 9),
     )
     return [column for column in columns if optional.get(column.key, True)]
 
@@ -94,12 +94,15 @@ def _row(gpu: GpuView, trends: Trends | None, table: Table, chosen: object) -> L
     if gpu.note and gpu.sm_percent is None:
         cells["history"] = (gpu.note, "dim")
     elif "history" in widths and trends:
-        cells["history"] = (sparkline(trends.activity.get(gpu.id, ()), widths["history"]), colour)
+        cells["history"] = (
+            sparkline(trends.activity.get(gpu.id, ()), widths["history"]),
+            "good-deep" if colour == "good" else colour,
+        )
     return table.row(cells, "dim" if not gpu.ours and name_style == "bold" else None)
 
 
 def _short_memory(used: int | None, total: int | None) -> str:
-    return units.size_of(used, total).replace(" GiB", " G").replace(" MiB", " M")
+    return units.size_of(used, total).replace(" GiB", "G").replace(" MiB", "M")
 
 
 def gpu_heights(gpus: Sequence[GpuView], panel: Panel) -> list[int]:
@@ -136,7 +139,5 @@ def gpu_panel(
     stacks = [
         block(shown[n * rows : (n + 1) * rows], width - 2 * (n == across - 1), rows) for n in range(across)
     ]
-    note: Line = [
-        (f"{len(shown)} of {len(gpus)}" if len(shown) < len(gpus) else "SM · memory · power", "dim")
-    ]
+    note: Line = [(f"{len(shown)} of {len(gpus)}" if len(shown) < len(gpus) else "SM busy", "dim")]
     return panel.draw(title, beside(*stacks), height, note)

@@ -1,5 +1,6 @@
 """The cores as a heat map, and the host's memory and traffic."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -54,22 +55,34 @@ def _cells(host: HostView, cores: Sequence[int], paired: bool) -> list[Span]:
     ]
 
 
-def _heat_map(host: HostView, width: int, paired: bool, spaced: bool) -> list[Line]:
-    room = max(1, width - LABEL)
-    across = max(1, (room + 1) // 9 * 8) if spaced else room
+def _heat_map(host: HostView, width: int, *, paired: bool = False) -> list[Line]:
+    """As dense as it can be, with small NUMA nodes side by side."""
+    across = max(1, width - LABEL)
     parts: list[Line] = []
     for name, cores in _groups(host).items():
         cells = _cells(host, cores, paired)
         for first in range(0, len(cells), across):
-            row = cells[first : first + across]
-            if spaced:
-                row = [
-                    cell
-                    for n, each in enumerate(row)
-                    for cell in ([(" ", each[1])] if n and n % 8 == 0 else []) + [each]
-                ]
-            parts.append([((name if not first else "").ljust(LABEL), "dim"), *_merged(row)])
-    return parts if spaced else flowed(parts, width)
+            parts.append(
+                [(("" if first else name).ljust(LABEL), "dim"), *_merged(cells[first : first + across])]
+            )
+    return flowed(parts, width)
+
+
+def _roomy_heat_map(host: HostView, width: int, cell_width: int = 1) -> list[Line]:
+    """In eights, on rows of equal length."""
+    most = max(1, (width - LABEL + 1) // (8 * cell_width + 1))
+    lines: list[Line] = []
+    for name, cores in _groups(host).items():
+        cells = [
+            (glyph * min(2, cell_width) + " " * (cell_width - 2), style)
+            for glyph, style in _cells(host, cores, False)
+        ]
+        eights = [[*cells[first : first + 8], (" ", "frame")] for first in range(0, len(cells), 8)]
+        across = math.ceil(len(eights) / math.ceil(len(eights) / most)) if eights else 1
+        for first in range(0, len(eights), across):
+            row = [cell for eight in eights[first : first + across] for cell in eight][:-1]
+            lines.append([(("" if first else name).ljust(LABEL), "dim"), *_merged(row)])
+    return lines
 
 
 def _meters(host: HostView, width: int) -> list[Line]:
@@ -182,8 +195,8 @@ def host_heights(node: NodeView, panel: Panel) -> tuple[int, int]:
     host = node.host
     if host.cores is None:
         return (panel.edges + 1,) * 2 if any(c.name == "host" for c in node.collectors) else (0, 0)
-    least = len(_heat_map(host, panel.inner, paired=True, spaced=False))
-    cores = _meters(host, panel.inner) if host.cores <= 8 else _heat_map(host, panel.inner, False, True)
+    least = len(_heat_map(host, panel.inner, paired=True))
+    cores = _meters(host, panel.inner) if host.cores <= 8 else _roomy_heat_map(host, panel.inner)
     return len(cores) + len(_details(node, panel.inner)) + panel.edges, min(
         least, len(cores)
     ) + 1 + panel.edges
@@ -205,16 +218,18 @@ def host_panel(node: NodeView, panel: Panel, height: int) -> list[Line]:
             if len(cores) + len(below) <= rows:
                 gap: list[Line] = [[]] if len(cores) + len(below) < rows and below is details else []
                 return panel.draw(title, [*cores, *gap, *below], height, _note(host))
-    return panel.draw(title, _heat_map(host, width, paired=True, spaced=False), height, _note(host))
+    return panel.draw(title, _heat_map(host, width, paired=True), height, _note(host))
 
 
 def _layouts(host: HostView, width: int, dense: bool) -> Iterator[list[Line]]:
     if (host.cores or 0) <= 32 and width >= METER:
         yield _meters(host, width)
-    yield _heat_map(host, width, paired=False, spaced=True)
-    yield _heat_map(host, width, paired=False, spaced=False)
+    if width >= 8 * 3 + LABEL and (host.cores or 0) <= 128:
+        yield _roomy_heat_map(host, width, cell_width=3)
+    yield _roomy_heat_map(host, width)
+    yield _heat_map(host, width)
     if dense:
-        yield _heat_map(host, width, paired=True, spaced=False)
+        yield _heat_map(host, width, paired=True)
 
 
 def _note(host: HostView) -> Line:

@@ -31,7 +31,7 @@ _COLUMNS = (
     Column("asleep", "asleep", 6, right=True, spare=6),
     Column("cores", "cores", 9, right=True, spare=4),
     Column("memory", "memory", 8, right=True, spare=2),
-    Column("device_memory", "on device", 9, right=True, spare=7),
+    Column("device_memory", "GPU mem", 8, right=True, spare=7),
 )
 
 

@@ -12,7 +12,7 @@ from perfmon.ui.lines import Line, Panel, window
 from perfmon.ui.palette import state_style
 from perfmon.ui.table import Cell, Column, Table
 
-_PARTS = (("exec", "█", "good"), ("pload", "▓", "accent"), ("aload", "▒", "host"))
+_PARTS = (("exec", "▆", "good"), ("pload", "▄", "accent"), ("aload", "▂", "warn"))
 _STATES = ("exec", "pload", "aload", "idle", "chkpt", "quiesce")
 _URGENCY = ("stalled", "underfed", "waiting", "unknown", "working", "starting")
 LEGEND: Line = [
@@ -58,7 +58,7 @@ def _figures(tiles: Sequence[TileView], trends: Trends | None, table: Table) -> 
         )
     if trends and "history" in table.widths and pids:
         lowest = max(held, key=lambda tile: tile.idle_percent or 0)
-        style = "bad" if state_style(state) == "bad" else "good"
+        style = "bad" if state_style(state) == "bad" else "good-deep"
         cells["history"] = (sparkline(trends.activity.get(lowest.id, ()), table.widths["history"]), style)
     return cells
 
@@ -118,7 +118,7 @@ def tile_panel(
     if rows > len(tiles):
         return panel.draw(title, tile_rows(tiles, trends, panel.inner, chosen), height, LEGEND)
     most = max(len(group) for group in groups.values())
-    each = 5 if panel.inner < 120 else 7 if panel.inner < 160 else 9
+    each = max(4, min(16, panel.inner * 2 // 5 // most))
     label = min(24, max(map(len, groups)))
     table = Table(
         [Column("rdu", "", label), Column("bars", "tiles", most * (each + 1) - 1), *_tail(trends)],

@@ -1,5 +1,6 @@
 """Device activity above, host cores below, and the stalls marked between them."""
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import groupby
@@ -24,7 +25,9 @@ def timeline(node: NodeView, trends: Trends, panel: Panel, height: int) -> list[
     has_host = node.host.cores is not None or any(point.cores is not None for point in points)
     host_rows = 0 if not has_host else max(1, (rows - 1) * 2 // 5) if has_devices else rows - 1
     device_rows = rows - 1 - host_rows if has_devices else 0
-    cores = node.host.allowed_cores or max((point.cores or 1 for point in points), default=1)
+    # The scale doubles as needed: two saturated workers must show on a node of 256 cores.
+    peak = max(4.0, *(point.cores or 0.0 for point in points))
+    cores = min(2 ** math.ceil(math.log2(peak * 1.1)), node.host.allowed_cores or math.inf)
     body = _device_area(points, device_rows) if device_rows > 0 else []
     if host_rows > 0:
         chart = area(

@@ -178,7 +178,7 @@ _RANK_COLUMNS = (
     Column("pid", "PID", 7, right=True, spare=4),
     Column("cpu", "CPU", 5, right=True),
     Column("memory", "memory", 8, right=True, spare=1),
-    Column("bar", "in MPI", 10, spare=2, grow=20),
+    Column("bar", " in MPI", 10, spare=2, grow=20),
     Column("mpi", "", 4, right=True),
     Column("note", "", 4),
     Column("cores", "cores", 9, spare=2, grow=8),
@@ -201,7 +201,7 @@ def _rank_remarks(frame: Frame, any_ranks: bool, shares: list[float], usual: flo
     return [
         [
             (
-                why or "No time in MPI has been sampled yet. For other nodes and recordings it needs --mpi.",
+                why or "Time in MPI is not sampled yet. Other nodes and recordings need --mpi.",
                 "dim",
             )
         ]

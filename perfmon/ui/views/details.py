@@ -1,9 +1,11 @@
 """All that is known of one GPU, one RDU or one process."""
 
+import re
 from collections.abc import Sequence
 
-from perfmon import plots, units
+from perfmon import plots
 from perfmon.diagnosis.roofs import nearer_roof
+from perfmon.model.devices import HISTORY
 from perfmon.model.snapshot import Finding, GpuView, NodeView, ProcessView
 from perfmon.text import plural
 from perfmon.ui.frame import Choices, Drawn, Frame
@@ -13,8 +15,9 @@ from perfmon.ui.panels.gpus import state_word
 from perfmon.ui.panels.processes import UNSEEN, device_names, short_command
 from perfmon.ui.panels.tiles import LEGEND, by_rdu, tile_rows
 from perfmon.ui.views.pages import fact, page
+from perfmon.units import duration, number, percent, rate, size, size_of
 
-AXIS = 7
+_CURVE = re.compile("([\u2801-\u28ff*]+)")
 
 
 def detail(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
@@ -28,13 +31,11 @@ def detail(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
             gpu.label,
             _findings([f for f in node.findings if gpu.id in f.devices], room) + _gpu(gpu, node, room),
         )
-        rows = max(3, (height - len(body) - 7) // 2)
+        rows = max(5, (height - len(body) - 7) // 2)
         watts = frame.trends.power.get(gpu.id, ())
         top = gpu.power_limit_watts or max(filter(None, watts), default=1)
-        body += _chart(
-            "SM busy", frame.trends.activity.get(gpu.id, ()), 100, "%", "good", choices, room, rows
-        )
-        body += _chart("power", watts, top, " W", "warn", choices, room, rows)
+        body += _chart("SM busy, %", frame.trends.activity.get(gpu.id, ()), 100, "good", choices, room, rows)
+        body += _chart("Power, W", watts, top, "warn", choices, room, rows)
     elif kind == "rdu" and tiles:
         title, ids = name, {tile.id for tile in tiles}
         body = _findings([f for f in node.findings if ids.intersection(f.devices)], room)
@@ -44,7 +45,7 @@ def detail(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
         lowest = max(tiles, key=lambda tile: (bool(tile.pid), tile.idle_percent or 0))
         history = frame.trends.activity.get(lowest.id, ())
         body += _chart(
-            f"{lowest.id} busy", history, 100, "%", "good", choices, room, max(3, height - len(body) - 5)
+            f"{lowest.id} busy, %", history, 100, "good", choices, room, max(5, height - len(body) - 5)
         )
     elif process:
         title, body = f"Process {name}", _findings([f for f in node.findings if process.pid in f.pids], room)
@@ -55,6 +56,8 @@ def detail(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
 
 
 def _findings(findings: Sequence[Finding], width: int) -> list[Line]:
+    if len(findings) > 1 and findings[0].cause == "straggler":  # it repeats the rank's own cause
+        findings = [findings[0], *findings[2:]]
     return [line for finding in findings for line in (*finding_lines(finding, width), [])]
 
 
@@ -63,129 +66,135 @@ def _facts(facts: dict[str, str | None], width: int) -> list[Line]:
 
 
 def _chart(
-    title: str,
-    values: Sequence[int | None],
-    top: float,
-    unit: str,
-    style: str,
-    choices: Choices,
-    width: int,
-    rows: int,
+    title: str, values: Sequence[int | None], top: float, style: str, choices: Choices, width: int, rows: int
 ) -> list[Line]:
-    cells, rows = max(2, width - AXIS), min(rows, 14)
-    count = min(2 * cells, 200)
+    count = min(2 * width, HISTORY, max(60, len(values)))
     shown = [None] * (count - len(values)) + list(values[-count:])
-    chart = plots.history_chart(shown, top, cells, rows, braille=not choices.ascii_only)
-    labels = {0: f"{top:.0f}{unit}", rows - 1: "0"}
-    drawn = (
-        [(labels.get(row, "").rjust(AXIS - 1) + " ", "dim"), (words, style)]
-        for row, words in enumerate(chart)
-    )
-    return [[], [(title, "bold"), (f"  last {count} intervals", "dim")], *drawn]
+    chart = plots.history_chart(shown, top, width, min(rows, 16), braille=not choices.ascii_only)
+    drawn = ([(part, style if n % 2 else "dim") for n, part in enumerate(_CURVE.split(row))] for row in chart)
+    return [[], [(title, "bold"), (f"  the last {count} readings", "dim")], *drawn]
 
 
-def _both_ways(received: float | None, sent: float | None) -> str | None:
-    return None if received is None else f"in {units.rate(received)} · out {units.rate(sent)}"
+def _listed(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def _if_known(value: float | None, words: str) -> str | None:
+    return None if value is None else words
+
+
+def _roofline(gpu: GpuView) -> str:
+    pipes = [value for value in (gpu.tensor_active_percent, gpu.float_active_percent) if value is not None]
+    if not pipes:
+        return "needs GPM's pipe and DRAM activity (NVIDIA Hopper and later)"
+    roof = nearer_roof(max(pipes), gpu.dram_active_percent)
+    return f"the {roof} roof is nearer" if roof else "neither roof is nearer"
+
+
+def _traffic(received: float | None, sent: float | None, both: float | None = None) -> str | None:
+    if received is None:
+        return _if_known(both, f"{rate(both)} both ways")
+    return f"in {rate(received)} · out {rate(sent)}"
 
 
 def _gpu(gpu: GpuView, node: NodeView, width: int) -> list[Line]:
-    percent, number = units.percent, units.number
-    pipes = None
-    if gpu.sm_active_percent is not None:
-        pipes = f"SMs {percent(gpu.sm_active_percent)} · tensor {percent(gpu.tensor_active_percent)} · "
-        pipes += (
-            f"other arithmetic {percent(gpu.float_active_percent)} · DRAM {percent(gpu.dram_active_percent)}"
-        )
-    reserve = (
-        f" · {units.size(gpu.memory_reserved_bytes)} reserved by the driver"
-        if gpu.memory_reserved_bytes
-        else ""
+    activity = _listed(
+        f"SMs {percent(gpu.sm_active_percent)}",
+        f"tensor {percent(gpu.tensor_active_percent)}",
+        f"other arithmetic {percent(gpu.float_active_percent)}",
+        f"DRAM {percent(gpu.dram_active_percent)}",
     )
-    energy = (
-        ""
-        if gpu.energy_joules is None
-        else f" · {gpu.energy_joules / 3.6e6:.2f} kWh since the driver was loaded"
-    )
-    reasons = f" · held down by {', '.join(gpu.clock_reasons)}" if gpu.clock_reasons else ""
-    lines = _facts(
-        {
-            "device": " · ".join(filter(None, (gpu.name, gpu.id, gpu.pci_address))),
-            "state": state_word(gpu) + (f": {gpu.note}" if gpu.note else ""),
-            "busy": f"SM {percent(gpu.sm_percent)} · memory {percent(gpu.memory_busy_percent)}",
-            "activity": pipes,
-            "roofline": nearer_roof(
-                gpu.tensor_active_percent, gpu.float_active_percent, gpu.dram_active_percent
-            )
-            or "needs GPM's pipe and DRAM activity (NVIDIA Hopper and later)",
-            "memory": units.size_of(gpu.memory_used_bytes, gpu.memory_total_bytes) + reserve,
-            "power": f"{number(gpu.power_watts)} of {number(gpu.power_limit_watts)} W · {number(gpu.temperature_celsius)} °C{energy}",
-            "clocks": f"SM {number(gpu.sm_clock_mhz)} of {number(gpu.max_sm_clock_mhz)} MHz · memory {number(gpu.memory_clock_mhz)} MHz{reasons}",
-            "PCIe": _both_ways(gpu.pcie_rx_bytes_per_second, gpu.pcie_tx_bytes_per_second),
-            "NVLink": _both_ways(gpu.link_rx_bytes_per_second, gpu.link_tx_bytes_per_second),
-        },
-        width,
-    )
+    reserved, joules = gpu.memory_reserved_bytes, gpu.energy_joules
+    facts = {
+        "device": _listed(gpu.name, gpu.pci_address),
+        "id": gpu.id,
+        "state": _listed(state_word(gpu), gpu.note),
+        "busy": f"SM {percent(gpu.sm_percent)} · memory {percent(gpu.memory_busy_percent)}",
+        "activity": _if_known(gpu.sm_active_percent, activity),
+        "roofline": _roofline(gpu),
+        "memory": _listed(
+            size_of(gpu.memory_used_bytes, gpu.memory_total_bytes),
+            _if_known(reserved, f"{size(reserved)} reserved by the driver"),
+        ),
+        "power": _listed(
+            f"{number(gpu.power_watts)} of {number(gpu.power_limit_watts)} W",
+            f"{number(gpu.temperature_celsius)} °C",
+            _if_known(joules, f"{(joules or 0) / 3.6e6:.2f} kWh since the driver was loaded"),
+        ),
+        "clocks": _listed(
+            f"SM {number(gpu.sm_clock_mhz)} of {number(gpu.max_sm_clock_mhz)} MHz",
+            f"memory {number(gpu.memory_clock_mhz)} MHz",
+            f"held down by {', '.join(gpu.clock_reasons)}" if gpu.clock_reasons else None,
+        ),
+        "PCIe": _traffic(
+            gpu.pcie_rx_bytes_per_second, gpu.pcie_tx_bytes_per_second, gpu.pcie_bytes_per_second
+        ),
+        "NVLink": _traffic(gpu.link_rx_bytes_per_second, gpu.link_tx_bytes_per_second),
+    }
+    lines = _facts(facts, width)
     for instance in gpu.mig_instances:
-        memory = units.size_of(instance.memory_used_bytes, instance.memory_total_bytes)
-        lines += fact(
-            "MIG", " · ".join([instance.name, memory, *(f"PID {pid}" for pid in instance.pids)]), width
-        )
+        memory = size_of(instance.memory_used_bytes, instance.memory_total_bytes)
+        lines += fact("MIG", _listed(instance.name, memory, *(f"PID {pid}" for pid in instance.pids)), width)
     commands = {process.pid: process.command or UNSEEN for process in node.processes}
     for holder in gpu.processes or ():
         command = short_command(commands.get(holder.pid) or holder.name or "")[:200]
-        lines += fact(
-            f"PID {holder.pid}",
-            f"{units.size(holder.memory_bytes)} · SM {percent(holder.sm_percent)} · {command}",
-            width,
-        )
+        use = _listed(size(holder.memory_bytes), f"SM {percent(holder.sm_percent)}", command)
+        lines += fact(f"PID {holder.pid}", use, width)
     return lines
 
 
 def _process(process: ProcessView, node: NodeView, width: int) -> list[Line]:
-    percent, loader = units.percent, process.loader
-    devices = device_names(node, process.devices)
-    shared = (
-        f" · {units.size(process.proportional_bytes)} with shared pages split"
-        if process.proportional_bytes
-        else ""
-    )
+    if process.role == "unseen":
+        role = UNSEEN
+    else:
+        role = _listed(
+            f"worker of process {process.trainer}" if process.trainer else process.role,
+            _if_known(process.rank, f"rank {process.rank}"),
+            f"child of {process.parent}",
+            f"state {process.state}",
+            plural(process.threads or 0, "thread"),
+            f"running for {duration(process.age_seconds)}",
+        )
+    on_device, split = process.device_memory_bytes, process.proportional_bytes
     facts = {
         "command": process.command,
-        "role": UNSEEN
-        if process.role == "unseen"
-        else process.role + (f" of process {process.trainer}" if process.trainer else ""),
         "user": process.user,
-        "rank": None if process.rank is None else str(process.rank),
-        "process": process.name
-        and f"{process.name} · state {process.state} · {plural(process.threads or 0, 'thread')} · "
-        f"parent {process.parent} · running for {units.duration(process.age_seconds)}",
-        "devices": devices
-        and devices
-        + (f" · {units.size(process.device_memory_bytes)}" if process.device_memory_bytes else ""),
+        "role": role,
+        "devices": _listed(device_names(node, process.devices), _if_known(on_device, size(on_device))),
         "CPU": percent(process.cpu_percent),
-        "cores": process.cores
-        and process.cores + (", none of them near its GPU" if process.far_from_device else ""),
-        "memory": f"{units.size(process.memory_bytes)} resident{shared}",
-        "in MPI": None if process.mpi_percent is None else percent(process.mpi_percent),
+        "cores": _listed(process.cores, "none of them near its GPU" if process.far_from_device else None),
+        "memory": _listed(
+            f"{size(process.memory_bytes)} resident",
+            _if_known(split, f"{size(split)} with shared pages split"),
+        ),
+        "in MPI": _if_known(process.mpi_percent, percent(process.mpi_percent)),
     }
-    if process.role == "trainer":
-        facts["main thread"] = (
-            f"waits for data {percent(process.wait_percent)} · queued for a core {percent(process.queued_percent)} · "
-            f"on disk {percent(process.disk_percent)}"
-        )
-        facts["workers"] = "none"
-    if loader:
-        guess = " · a guess, as this PyTorch does not name them" if loader.guessed else ""
-        facts["workers"] = (
-            f"{loader.workers} at work · {loader.idle_workers} idle · cores {loader.cores or units.UNKNOWN}{guess}"
-        )
-        facts["their time"] = (
-            f"running {percent(loader.running_percent)} · queued for a core {percent(loader.queued_percent)} · "
-            f"on disk {percent(loader.disk_percent)} · asleep {percent(loader.asleep_percent)}"
-        )
-    lines = _facts(facts, width)
+    lines = _facts(facts | (_loader_facts(process) if process.role == "trainer" else {}), width)
     for worker in node.processes:
         if worker.trainer == process.pid:
-            figures = f"{percent(worker.cpu_percent)} CPU · cores {worker.cores} · {units.size(worker.memory_bytes)} resident"
-            lines += fact(f"  PID {worker.pid}", figures, width)
+            use = f"{percent(worker.cpu_percent)} CPU · cores {worker.cores} · {size(worker.memory_bytes)} resident"
+            lines += fact(f"  PID {worker.pid}", use, width)
     return lines
+
+
+def _loader_facts(trainer: ProcessView) -> dict[str, str | None]:
+    main = _listed(
+        f"waits for data {percent(trainer.wait_percent)}",
+        f"queued for a core {percent(trainer.queued_percent)}",
+        f"on disk {percent(trainer.disk_percent)}",
+    )
+    if not (loader := trainer.loader):
+        return {"main thread": main, "workers": "none"}
+    guess = "a guess, as this PyTorch does not name them" if loader.guessed else None
+    return {
+        "main thread": main,
+        "workers": _listed(
+            f"{loader.workers} at work", f"{loader.idle_workers} idle", f"cores {loader.cores}", guess
+        ),
+        "their time": _listed(
+            f"running {percent(loader.running_percent)}",
+            f"queued for a core {percent(loader.queued_percent)}",
+            f"on disk {percent(loader.disk_percent)}",
+            f"asleep {percent(loader.asleep_percent)}",
+        ),
+    }

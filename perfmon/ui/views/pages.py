@@ -41,9 +41,9 @@ HELP = {
         ("–", "unknown, which never counts as zero or as a stall"),
     ),
     "Tiles": (
-        ("█ exec", "running the model"),
-        ("▓ pload", "loading a section's program"),
-        ("▒ aload", "loading a section's arguments"),
+        ("▆ exec", "running the model"),
+        ("▄ pload", "loading a section's program"),
+        ("▂ aload", "loading a section's arguments"),
         ("· idle", "on a held tile, time spent waiting for the host"),
         ("chkpt quiesce", "housekeeping, normally about 0"),
         ("underfed", "more time in loads than in execution"),

@@ -1,0 +1,196 @@
+"""A rule's output, and how claims become steady findings and episodes."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from perfmon.model.snapshot import Finding
+
+SWITCH_SECONDS = 2.5  # a new cause must last this long to replace a named one
+MAX_EPISODES = 2000
+UNNAMED = "host-stall"
+PERIODIC = frozenset({"checkpoint", "worker-restart"})
+WARNINGS = frozenset({"unused-device", "throttled", "memory-growth"})
+
+# Seconds lost between two times, by device id or, with no device, by "pid N".
+Loss = Callable[[float, float], dict[str, float]]
+
+
+def no_loss(start: float, end: float) -> dict[str, float]:
+    return {}
+
+
+@dataclass(frozen=True)
+class Claim:
+    node: str
+    subject: tuple[str, object]  # what it is about; each subject has one finding at a time
+    finding: Finding
+    label: str  # its devices, for people
+    since: float
+    until: float  # how far its readings go
+    loss: Loss = no_loss
+    dips: tuple[float, ...] = ()  # when recent periodic dips began
+
+
+@dataclass(eq=False)
+class Episode:
+    node: str
+    finding: Finding  # as it last stood
+    label: str
+    start: float
+    end: float
+    lost: dict[str, float] = field(default_factory=dict)
+    open: bool = True
+    dips: int = 0
+    last_dip: float = 0.0
+
+    @property
+    def cause(self) -> str:
+        return self.finding.cause
+
+    @property
+    def lost_seconds(self) -> float:
+        return sum(self.lost.values())
+
+    @property
+    def period(self) -> float | None:
+        return (self.last_dip - self.start) / (self.dips - 1) if self.dips > 1 else None
+
+
+@dataclass
+class _Standing:
+    episode: Episode
+    counted_until: float
+    rival: tuple[str, float] | None = None  # another cause, and since when it has been claimed
+
+
+class Ledger:
+    """Holds each subject's finding steady, and keeps the episodes."""
+
+    def __init__(self) -> None:
+        self.episodes: deque[Episode] = deque()
+        self._standing: dict[tuple[str, tuple[str, object]], _Standing] = {}
+        self._periodic: dict[tuple[str, tuple[str, object], str], Episode] = {}
+        self._dropped: dict[tuple[str, str, str], float] = {}
+
+    def update(self, claims: Iterable[Claim], now: float) -> dict[str, list[Finding]]:
+        """Take this tick's claims, and return each node's findings, worst first."""
+        before, self._standing = self._standing, {}
+        claims = list(claims)
+        for claim in claims:
+            key = (claim.node, claim.subject)
+            if standing := before.pop(key, None):
+                self._standing[key] = standing
+        findings: dict[str, list[Finding]] = {}
+        for claim in claims:
+            standing = self._settle(claim, now, before)
+            findings.setdefault(claim.node, []).append(standing.episode.finding)
+        for standing in before.values():
+            standing.episode.open = False
+        for listed in findings.values():
+            listed.sort(key=severity)
+        return findings
+
+    def _settle(
+        self, claim: Claim, now: float, ended: dict[tuple[str, tuple[str, object]], _Standing]
+    ) -> _Standing:
+        key, cause = (claim.node, claim.subject), claim.finding.cause
+        standing = self._standing.get(key)
+        if not standing:
+            self._withdraw_unnamed(claim, ended)
+            standing = self._open(claim, claim.since)
+        elif cause not in (standing.episode.cause, *([standing.rival[0]] if standing.rival else [])):
+            standing.rival = (cause, now)
+        if cause == standing.episode.cause or standing.episode.cause == UNNAMED:
+            standing.rival = None
+            standing.episode.finding = claim.finding
+        elif standing.rival and now - standing.rival[1] >= SWITCH_SECONDS:
+            standing.episode.open = False
+            standing = self._open(claim, standing.counted_until)
+        self._standing[key] = standing
+        self._count(standing, claim)
+        return standing
+
+    def _withdraw_unnamed(self, claim: Claim, ended: dict[tuple[str, tuple[str, object]], _Standing]) -> None:
+        """A stall that has just been explained under another subject is the same episode."""
+        for standing in ended.values():
+            episode = standing.episode
+            same = episode.node == claim.node and set(episode.finding.devices) & set(claim.finding.devices)
+            if (
+                same
+                and episode.cause == UNNAMED
+                and episode.start >= claim.since - 2
+                and episode in self.episodes
+            ):
+                self.episodes.remove(episode)
+
+    def _open(self, claim: Claim, start: float) -> _Standing:
+        group = (claim.node, claim.subject, claim.finding.cause)
+        episode = self._periodic.get(group)
+        if episode:
+            episode.open, start = True, max(start, episode.end)
+        else:
+            episode = Episode(claim.node, claim.finding, claim.label, start, start)
+            self.episodes.append(episode)
+            if claim.finding.cause in PERIODIC:
+                self._periodic[group] = episode
+            if len(self.episodes) > MAX_EPISODES:
+                self._drop_oldest()
+        return _Standing(episode, start)
+
+    def _drop_oldest(self) -> None:
+        if oldest := next((episode for episode in self.episodes if not episode.open), None):
+            self.episodes.remove(oldest)
+            self._periodic = {group: kept for group, kept in self._periodic.items() if kept is not oldest}
+            _add_losses(self._dropped, oldest)
+
+    def _count(self, standing: _Standing, claim: Claim) -> None:
+        episode = standing.episode
+        if claim.until > standing.counted_until:
+            for device, seconds in claim.loss(standing.counted_until, claim.until).items():
+                episode.lost[device] = episode.lost.get(device, 0.0) + seconds
+            standing.counted_until = episode.end = claim.until
+        for start in claim.dips:
+            if start > episode.last_dip:
+                episode.dips, episode.last_dip = episode.dips + 1, start
+        episode.label = claim.label
+        episode.finding = msgspec.structs.replace(
+            episode.finding,
+            lost_seconds=round(episode.lost_seconds, 1) if episode.lost else None,
+            duration_seconds=round(episode.end - episode.start, 1),
+        )
+
+    def backdate(self, known: Iterable[Episode]) -> None:
+        """After a seek, give open episodes the earlier start that a pass over the whole run found."""
+        standing = {
+            (s.episode.node, s.episode.cause, s.episode.label): s.episode for s in self._standing.values()
+        }
+        for whole in known:
+            part = standing.get((whole.node, whole.cause, whole.label))
+            if part and whole.start < part.start < whole.end and whole.cause not in PERIODIC:
+                missed = (part.start - whole.start) / (whole.end - whole.start)
+                part.lost = {key: lost + missed * whole.lost.get(key, 0.0) for key, lost in part.lost.items()}
+                part.start = whole.start
+
+    def lost_totals(self) -> dict[tuple[str, str, str], float]:
+        """Seconds lost over the whole run, by node, cause and device."""
+        totals = dict(self._dropped)
+        for episode in self.episodes:
+            _add_losses(totals, episode)
+        return totals
+
+
+def _add_losses(totals: dict[tuple[str, str, str], float], episode: Episode) -> None:
+    for device, seconds in episode.lost.items():
+        key = (episode.node, episode.cause, device)
+        totals[key] = totals.get(key, 0.0) + seconds
+
+
+def severity(finding: Finding) -> tuple[int, int, int]:
+    """Sorts the worst first. Losses are compared in coarse steps, so that the order holds still."""
+    first = {"straggler": 0, "little-device-work": 1}.get(
+        finding.cause, 3 if finding.cause in WARNINGS else 2
+    )
+    return first, -round((finding.lost_percent or 0) / 15), finding.cause == UNNAMED

@@ -1,0 +1,40 @@
+"""The feed of this node."""
+
+import socket
+
+from perfmon.collectors.accelerators import accelerator_collectors
+from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.host import HostCollector
+from perfmon.collectors.memory import MemoryCollector
+from perfmon.collectors.mpi import MpiCollector
+from perfmon.collectors.processes import ProcessCollector
+from perfmon.collectors.rapl import RaplCollector
+from perfmon.collectors.scheduler import collect
+from perfmon.collectors.slurm import SlurmCollector
+from perfmon.collectors.topology import TopologyCollector
+from perfmon.samples import Sink
+
+COLLECTORS = (
+    HostCollector,
+    RaplCollector,
+    SlurmCollector,
+    TopologyCollector,
+    ProcessCollector,
+    MemoryCollector,
+    MpiCollector,
+)
+
+
+def node_name() -> str:
+    return socket.gethostname().partition(".")[0]
+
+
+def local_collectors(settings: Settings) -> list[Collector]:
+    board = Board()
+    return [*accelerator_collectors(settings, board), *(kind(settings, board) for kind in COLLECTORS)]
+
+
+async def sample_node(settings: Settings, sink: Sink) -> str | None:
+    """Sample until cancelled."""
+    await collect(local_collectors(settings), settings, node_name(), sink)
+    return None

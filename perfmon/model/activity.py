@@ -1,0 +1,122 @@
+"""How busy one device was over the last few minutes, at the finest grain that its driver gives."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+KEEP_POINTS = 900
+JITTER_SECONDS = 0.6  # readings this close to each other are taken as contiguous
+DIP_SECONDS = 0.3
+FINE_SECONDS = 0.4
+# A pause reads about zero in fine samples, but shares a coarse sample with the work around it.
+FINE_DIP_PERCENT, COARSE_DIP_PERCENT = 5, 40
+
+
+@dataclass(slots=True)
+class Dip:
+    """A stretch in which the device did next to nothing."""
+
+    start: float
+    end: float
+    open: bool = True
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+class Activity:
+    """Running totals of known and busy time, so that any window costs two look-ups."""
+
+    def __init__(self) -> None:
+        self._times, self._known, self._busy = array("d"), array("d"), array("d")
+        self.dips: deque[Dip] = deque(maxlen=32)
+        self.end = 0.0
+
+    @property
+    def start(self) -> float:
+        return self._times[0] if self._times else 0.0
+
+    @property
+    def pause(self) -> Dip | None:
+        return self.dips[-1] if self.dips and self.dips[-1].open else None
+
+    def add(self, end: float, seconds: float, percents: Sequence[float]) -> None:
+        """Take samples that evenly cover the `seconds` before `end`."""
+        start = end - seconds
+        if end <= self.end or seconds <= 0:
+            return
+        if not self._times or start > self.end + JITTER_SECONDS:
+            self._close_dip()
+            self._append(start, 0.0, 0.0)
+        elif start < self.end - JITTER_SECONDS:  # history that we already have
+            percents = percents[-max(1, round(len(percents) * (end - self.end) / seconds)) :]
+        step = (end - self.end) / len(percents)
+        if min(percents) > COARSE_DIP_PERCENT:
+            self._close_dip()
+            self._append(end, end - self.end, sum(percents) * step / 100)
+        else:
+            dip_percent = FINE_DIP_PERCENT if step < FINE_SECONDS else COARSE_DIP_PERCENT
+            for percent in percents:
+                self._add_sample(step, percent, percent <= dip_percent)
+        if len(self._times) > KEEP_POINTS * 1.2:
+            for column in (self._times, self._known, self._busy):
+                del column[:-KEEP_POINTS]
+
+    def _add_sample(self, step: float, percent: float, dipping: bool) -> None:
+        if not dipping:
+            self._close_dip()
+        elif pause := self.pause:
+            pause.end = self.end + step
+        else:
+            self.dips.append(Dip(self.end, self.end + step))
+        self._append(self.end + step, step, step * percent / 100)
+
+    def _append(self, time: float, known: float, busy: float) -> None:
+        self._times.append(time)
+        self._known.append(known + (self._known[-1] if self._known else 0.0))
+        self._busy.append(busy + (self._busy[-1] if self._busy else 0.0))
+        self.end = time
+
+    def _close_dip(self) -> None:
+        if self.dips and (last := self.dips[-1]).open:
+            last.open = False
+            if last.seconds < DIP_SECONDS:
+                self.dips.pop()
+
+    def totals(self, time: float) -> tuple[float, float]:
+        """Known and busy seconds up to `time`."""
+        times, known, busy = self._times, self._known, self._busy
+        if not times:
+            return 0.0, 0.0
+        if time >= self.end:
+            return known[-1], busy[-1]
+        after = bisect_right(times, time)
+        if after == 0:
+            return known[0], busy[0]
+        before = after - 1
+        part = (time - times[before]) / (times[after] - times[before])
+        return (
+            known[before] + part * (known[after] - known[before]),
+            busy[before] + part * (busy[after] - busy[before]),
+        )
+
+    def between(self, start: float, end: float) -> tuple[float, float]:
+        """Known and idle seconds."""
+        known_before, busy_before = self.totals(start)
+        known, busy = self.totals(end)
+        known -= known_before
+        return known, max(0.0, known - (busy - busy_before))
+
+    def idle_seconds(self, start: float, end: float) -> float:
+        return self.between(start, end)[1]
+
+    def idle_share(self, start: float, end: float) -> float | None:
+        known, idle = self.between(start, end)
+        return idle / known if known > 1e-3 else None
+
+    def first_work_after(self, time: float) -> float | None:
+        index = bisect_left(self._busy, self.totals(time)[1] + 0.005)
+        return max(time, self._times[index - 1]) if 0 < index < len(self._times) else None

@@ -1,0 +1,157 @@
+"""Everything that is known about one node, folded from its samples."""
+
+from collections import deque
+from functools import lru_cache
+
+from perfmon.model.devices import Device, Devices
+from perfmon.model.host import HostState, rate
+from perfmon.model.processes import ProcessState
+from perfmon.model.snapshot import CollectorView
+from perfmon.model.trainer import Trainer
+from perfmon.samples import Sample, Tick
+from perfmon.samples.devices import Gpu, GpuDetails, Gpus, Tiles
+from perfmon.samples.host import CoreTimes, Host
+from perfmon.samples.job import Job, Jobs
+from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
+from perfmon.samples.topology import Topology
+
+
+@lru_cache(maxsize=64)
+def _working(name: str) -> CollectorView:
+    return CollectorView(name=name, status="ok")
+
+
+class NodeState:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.now = 0.0  # of its latest tick
+        self.interval = 1.0
+        self.devices = Devices()
+        self.host = HostState()
+        self.processes = ProcessState()
+        self.topology: Topology | None = None
+        self.collectors: dict[str, CollectorView] = {}
+        self.jobs: deque[tuple[float, Jobs]] = deque(maxlen=2)
+        self.wanted_job: str | None = None
+        self._job_pids: tuple[Job | None, frozenset[int]] = (None, frozenset())
+
+    def add(self, sample: Sample) -> None:
+        reading, time = sample.reading, sample.time
+        if isinstance(reading, Tick):
+            self.now, self.interval = time, reading.interval
+            self.processes.set_holders(self._holders())
+            self.devices.advance(time)
+            return
+        if reading is None:
+            self._add_status(sample)
+            return
+        self.collectors[sample.source] = _working(sample.source)
+        match reading:
+            case CoreTimes():
+                self.host.cores.append(reading)
+            case ProcessTimes():
+                self.processes.add_times(time, reading)
+            case Gpus():
+                self.devices.add_gpus(sample.source, time, reading, self.interval)
+            case Host():
+                self.host.totals.append((time, reading))
+            case Tiles():
+                self.devices.add_tiles(sample.source, time, reading)
+            case Probes():
+                self.processes.add_probes(time, reading)
+            case Processes():
+                self.processes.add_table(time, reading, self._holders())
+            case GpuDetails():
+                for detail in reading.gpus:
+                    if device := self.devices.by_id.get(detail.id):
+                        device.detail, device.detail_source = detail, sample.source
+            case Footprints():
+                self.processes.footprints = {footprint.pid: footprint for footprint in reading.processes}
+            case WorkerMemory():
+                self.processes.worker_memory.append((time, reading.worker))
+            case MpiSamples():
+                self.processes.add_mpi(time, reading)
+            case Jobs():
+                self.jobs.append((time, reading))
+            case Topology():
+                self.topology = reading
+
+    def _add_status(self, sample: Sample) -> None:
+        source = sample.source
+        self.collectors[source] = CollectorView(name=source, status=sample.status, message=sample.message)
+        if sample.status == "ok":
+            return
+        self.devices.source_failed(source, sample.message or sample.status)
+        if source == "host":
+            self.host.forget()
+        elif source == "processes":
+            self.processes = ProcessState()
+        elif source == "slurm" and sample.status == "absent":
+            self.jobs.clear()
+
+    def _holders(self) -> set[int]:
+        return {pid for device in self.devices.by_id.values() for pid in device.holders}
+
+    def is_stale(self, now: float) -> bool:
+        return now - self.now > 2 + 3 * self.interval
+
+    @property
+    def job(self) -> Job | None:
+        jobs = self.jobs[-1][1].jobs if self.jobs else ()
+        return next((job for job in jobs if job.id == self.wanted_job), jobs[0]) if jobs else None
+
+    def job_busy_cores(self) -> float | None:
+        job = self.job
+        if not job:
+            return None
+        if any(pid in self.processes.cpu for pid in job.pids):
+            return sum(cores for pid, cores in self.processes.cpu.items() if self.is_our_process(pid))
+        (then, earlier), now = self.jobs[0], self.jobs[-1][0]
+        before = next((old.cpu_seconds for old in earlier.jobs if old.id == job.id), None)
+        return rate(job.cpu_seconds, before, now - then)
+
+    def is_our_process(self, pid: int) -> bool:
+        """Whether it belongs to the job, or to what the user named. With neither, all are ours."""
+        table, job = self.processes.table, self.job
+        process = self.processes.by_pid.get(pid)
+        if table and table.chosen:
+            return bool(process and process.watched)
+        if not job:
+            return True
+        if self._job_pids[0] is not job:
+            self._job_pids = (job, frozenset(job.pids))
+        # A process born since the job's list was read is known by its parent.
+        return pid in self._job_pids[1] or bool(process and process.parent in self._job_pids[1])
+
+    def is_allocated(self, device: Device) -> bool:
+        job, gpu = self.job, device.reading
+        return bool(
+            job and job.gpus and isinstance(gpu, Gpu) and (gpu.id in job.gpus or gpu.pci_address in job.gpus)
+        )
+
+    def is_ours(self, device: Device) -> bool:
+        table = self.processes.table
+        chosen = bool(table and table.chosen)
+        if not chosen and not self.jobs:
+            return True
+        if any(self.is_our_process(pid) for pid in device.holders):
+            return True
+        strangers = any(pid in self.processes.by_pid for pid in device.holders) or (chosen and device.holders)
+        return not (chosen or self.job) or (self.is_allocated(device) and not strangers)
+
+    def trainer_of(self, device: Device) -> Trainer | None:
+        """Of several holders, the one most likely to be doing the work."""
+        trainers = [t for pid in device.holders if (t := self.processes.trainers.get(pid))]
+        if len(trainers) < 2:
+            return trainers[0] if trainers else None
+        gpu = device.reading
+        memory = {p.pid: p.memory_bytes or 0 for p in gpu.processes or ()} if isinstance(gpu, Gpu) else {}
+        return max(
+            trainers,
+            key=lambda t: (
+                self.is_our_process(t.pid),
+                t.pid in device.seen_working,
+                bool(t.family.workers),
+                memory.get(t.pid, 0),
+            ),
+        )

@@ -1,0 +1,208 @@
+"""What consumers read. These structs, field for field, are the JSON output."""
+
+import msgspec
+
+from perfmon.samples.devices import MigInstance
+
+JSON_VERSION = 1
+
+
+class View(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """Derived figures. None means unknown."""
+
+
+class Finding(View, frozen=True, kw_only=True):
+    cause: str
+    devices: tuple[str, ...] = ()
+    pids: tuple[int, ...] = ()
+    summary: str
+    evidence: tuple[str, ...] = ()
+    advice: str
+    lost_percent: float | None = None  # of the affected devices' time, lately
+    lost_seconds: float | None = None  # since it began, summed over devices
+    duration_seconds: float | None = None
+    waiting_devices: tuple[str, ...] = ()  # those that a straggler holds up
+    suggested_workers: int | None = None
+    expected_gain: float | None = None  # steps per second after the change, over those before
+    period_seconds: float | None = None
+
+
+class Verdict(View, frozen=True, kw_only=True):
+    state: str  # stall, warning, healthy, starting, resting, idle, host or unknown
+    summary: str
+    evidence: tuple[str, ...] = ()
+
+
+class GpuView(View, frozen=True, kw_only=True):
+    id: str
+    index: int
+    label: str
+    name: str | None
+    vendor: str
+    pci_address: str | None
+    status: str  # ok, mig, lost, hung or stale
+    note: str | None
+    state: str  # see diagnosis.verdict.device_states
+    ours: bool
+    sm_percent: float | None = None
+    memory_busy_percent: float | None = None
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    memory_reserved_bytes: int | None = None
+    power_watts: float | None = None
+    power_limit_watts: float | None = None
+    energy_joules: float | None = None
+    temperature_celsius: float | None = None
+    sm_clock_mhz: int | None = None
+    max_sm_clock_mhz: int | None = None
+    memory_clock_mhz: int | None = None
+    clock_reasons: tuple[str, ...] = ()
+    pcie_rx_bytes_per_second: float | None = None
+    pcie_tx_bytes_per_second: float | None = None
+    pcie_bytes_per_second: float | None = None  # both ways, where a driver gives only the sum
+    link_rx_bytes_per_second: float | None = None
+    link_tx_bytes_per_second: float | None = None
+    sm_active_percent: float | None = None
+    tensor_active_percent: float | None = None
+    float_active_percent: float | None = None
+    dram_active_percent: float | None = None
+    processes: tuple["HolderView", ...] | None = None
+    mig_instances: tuple[MigInstance, ...] = ()
+
+
+class HolderView(View, frozen=True, kw_only=True):
+    pid: int
+    memory_bytes: int | None
+    sm_percent: float | None
+    name: str | None
+    graphics: bool
+
+
+class TileView(View, frozen=True, kw_only=True):
+    id: str
+    status: str  # ok or stale
+    note: str | None
+    state: str
+    ours: bool
+    exec_percent: float | None = None
+    idle_percent: float | None = None
+    pload_percent: float | None = None
+    aload_percent: float | None = None
+    chkpt_percent: float | None = None
+    quiesce_percent: float | None = None
+    pid: int | None = None
+    user: str | None = None
+    command: str | None = None
+
+
+class TrafficView(View, frozen=True, kw_only=True):
+    read_bytes_per_second: float
+    written_bytes_per_second: float
+
+
+class HostView(View, frozen=True, kw_only=True):
+    cores: int | None = None
+    allowed_cores: float | None = None
+    busy_cores: float | None = None  # of the allowed ones
+    allowed_list: str | None = None
+    quota_cores: float | None = None
+    core_percent: tuple[int | None, ...] = ()  # by core number
+    numa_cores: dict[int, str] = {}
+    iowait_percent: float | None = None
+    cpu_pressure_percent: float | None = None
+    io_pressure_percent: float | None = None
+    memory_pressure_percent: float | None = None
+    memory_used_bytes: int | None = None
+    memory_limit_bytes: int | None = None  # the tightest of the job's, the cgroup's and the node's
+    memory_total_bytes: int | None = None
+    shm_used_bytes: int | None = None
+    shm_total_bytes: int | None = None
+    disk: TrafficView | None = None
+    network: TrafficView | None = None
+    nfs: TrafficView | None = None
+    infiniband: TrafficView | None = None
+
+
+class LoaderView(View, frozen=True, kw_only=True):
+    """A trainer's workers. The shares are means over those that work."""
+
+    workers: int
+    idle_workers: int
+    guessed: bool
+    cores: str | None
+    running_percent: float | None
+    queued_percent: float | None = None
+    disk_percent: float | None = None
+    asleep_percent: float | None = None
+
+
+class ProcessView(View, frozen=True, kw_only=True):
+    pid: int
+    role: str  # trainer, worker, rank, other, or unseen for a holder with no process here
+    cpu_percent: float | None = None
+    parent: int | None = None
+    trainer: int | None = None  # of a worker
+    name: str | None = None
+    user: str | None = None
+    command: str | None = None
+    state: str | None = None
+    ours: bool = True
+    threads: int | None = None
+    age_seconds: float | None = None
+    memory_bytes: int | None = None  # resident
+    proportional_bytes: int | None = None  # shared pages split among those who share them
+    cores: str | None = None
+    rank: int | None = None
+    devices: tuple[str, ...] = ()
+    device_memory_bytes: int | None = None
+    far_from_device: bool = False
+    wait_percent: float | None = None  # for data
+    queued_percent: float | None = None
+    disk_percent: float | None = None
+    mpi_percent: float | None = None
+    loader: LoaderView | None = None
+
+
+class JobView(View, frozen=True, kw_only=True):
+    id: str
+    name: str | None
+    user: str | None
+    elapsed_seconds: float | None
+    limit_seconds: float | None
+    nodes: int | None
+    tasks: int | None
+    cores_per_task: int | None
+    allocated_cores: int | None
+    busy_cores: float | None
+    cpu_efficiency: float | None
+    memory_used_bytes: int | None
+    memory_cache_bytes: int | None
+    memory_limit_bytes: int | None
+    gpus: tuple[str, ...] | None
+    other_jobs: tuple[str, ...]
+
+
+class CollectorView(View, frozen=True, kw_only=True):
+    name: str
+    status: str  # ok, absent or failed
+    message: str | None = None
+
+
+class NodeView(View, frozen=True, kw_only=True):
+    name: str
+    stale: bool
+    simulated: bool
+    verdict: Verdict
+    job: JobView | None
+    host: HostView
+    gpus: tuple[GpuView, ...]
+    tiles: tuple[TileView, ...]
+    processes: tuple[ProcessView, ...]
+    findings: tuple[Finding, ...]
+    collectors: tuple[CollectorView, ...]
+
+
+class Snapshot(View, frozen=True, kw_only=True):
+    version: int = JSON_VERSION
+    time: str
+    nodes: tuple[NodeView, ...]

@@ -1,0 +1,194 @@
+"""Folds a stream of samples into state, diagnoses it at each tick, and hands out snapshots."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from perfmon.diagnosis.claims import WARNINGS, Episode, Ledger
+from perfmon.diagnosis.mpi_rules import mpi_stragglers
+from perfmon.diagnosis.node import NodeDiagnosis
+from perfmon.diagnosis.stragglers import device_stragglers
+from perfmon.diagnosis.verdict import device_states, verdict
+from perfmon.model import views
+from perfmon.model.devices import HISTORY, natural_order
+from perfmon.model.node import NodeState
+from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
+from perfmon.samples import GAP_SOURCE, Sample, Tick
+from perfmon.samples.devices import Gpu, Tile
+from perfmon.samples.topology import Topology
+
+LAST_DATE = 253402300799.0
+
+
+class Point(NamedTuple):
+    """One interval on a node's timeline."""
+
+    mean: float | None  # percent busy, of our held devices
+    lowest: float | None
+    cores: float | None
+    cause: str | None  # of a stall
+
+
+@dataclass(frozen=True)
+class Trends:
+    """What the screen draws of one node's past."""
+
+    points: Sequence[Point]
+    count: int  # of all points ever, so that charts can stay aligned as they scroll
+    interval: float
+    activity: dict[str, Sequence[int | None]]
+    power: dict[str, Sequence[int | None]]
+    topology: Topology | None
+
+
+class _Watched:
+    def __init__(self, name: str) -> None:
+        self.state = NodeState(name)
+        self.diagnosis = NodeDiagnosis(self.state)
+        self.points: deque[Point] = deque(maxlen=HISTORY)
+        self.count = 0
+
+
+class Monitor:
+    def __init__(self, job: str | None = None, *, charts: bool = False) -> None:
+        self.now = 0.0
+        self.wall = 0.0
+        self.findings: dict[str, list[Finding]] = {}  # by node, worst first
+        self.ledger = Ledger()
+        self.notice: tuple[float, str] | None = None  # the latest news of the feed itself, such as a gap
+        self.job = job
+        self._charts = charts
+        self._nodes: dict[str, _Watched] = {}
+        self._layouts: dict[str, Topology] = {}
+        self._pacer: str | None = None
+
+    @property
+    def nodes(self) -> list[NodeState]:
+        return [watched.state for watched in self._nodes.values()]
+
+    @property
+    def episodes(self) -> Sequence[Episode]:
+        return self.ledger.episodes
+
+    def choose_job(self, job: str | None) -> None:
+        self.job = job
+        for node in self.nodes:
+            node.wanted_job = job
+
+    def inherit_layout(self, other: "Monitor") -> None:
+        """Take over the topologies, which are repeated more rarely than a short warm-up reaches."""
+        for node in other.nodes:
+            if node.topology:
+                self._layouts[node.name] = node.topology
+
+    def add(self, sample: Sample) -> bool:
+        """Fold in a sample. True means that a new snapshot is due."""
+        if sample.source == GAP_SOURCE:
+            self.notice = (sample.time, sample.message or "")
+            return False
+        if sample.node:
+            watched = self._nodes.get(sample.node) or self._admit(sample.node)
+            watched.state.add(sample)
+        tick = sample.reading
+        if not isinstance(tick, Tick):
+            return False
+        # One clock paces the frames: the viewer's if there is one, else a node's until it goes quiet.
+        if sample.node != self._pacer:
+            if sample.node and self._pacer is not None and sample.time - self.now < 1.5 * tick.interval:
+                return False
+            self._pacer = sample.node
+        missed = round((sample.time - self.now) / max(tick.interval, 0.01)) - 1 if self.now else 0
+        self.now, self.wall = sample.time, sample.wall
+        self._diagnose()
+        if self._charts:
+            self._chart(min(missed, HISTORY))
+        return True
+
+    def _admit(self, name: str) -> _Watched:
+        watched = self._nodes[name] = _Watched(name)
+        watched.state.wanted_job, watched.state.topology = self.job, self._layouts.get(name)
+        self._nodes = dict(sorted(self._nodes.items(), key=lambda item: natural_order(item[0])))
+        return watched
+
+    def _diagnose(self) -> None:
+        live = [watched.diagnosis for watched in self._nodes.values() if not watched.state.is_stale(self.now)]
+        claims = [claim for diagnosis in live for claim in diagnosis.claims()]
+        claims = device_stragglers(live, claims)
+        claims += mpi_stragglers([diagnosis.node for diagnosis in live])
+        self.findings = self.ledger.update(claims, self.now)
+
+    def _chart(self, missed: int) -> None:
+        gap = Point(None, None, None, None)
+        for name, watched in self._nodes.items():
+            node, point = watched.state, gap
+            if not node.is_stale(self.now):
+                ours = [watch.device for watch in watched.diagnosis.watches.values() if watch.device.measured]
+                busy = [device.percent or 0.0 for device in [d for d in ours if d.held] or ours]
+                stalls = (f.cause for f in self.findings.get(name, ()) if f.cause not in WARNINGS)
+                point = Point(
+                    sum(busy) / len(busy) if busy else None,
+                    min(busy, default=None),
+                    node.host.busy_cores(node.host.allowed(node.job.cores if node.job else None)),
+                    next(stalls, None),
+                )
+            watched.points.extend([*[gap] * missed, point])
+            watched.count += 1 + max(0, missed)
+
+    def is_undecided(self) -> bool:
+        """Whether a few more seconds of readings could well change what a snapshot says."""
+        return not self._nodes or any(
+            w.state.is_stale(self.now) or w.diagnosis.is_undecided() for w in self._nodes.values()
+        )
+
+    def snapshot(self, *, processes_of: str | None = None, ranks: bool = True) -> Snapshot:
+        """With `processes_of`, the other nodes list only their ranks, or nothing: that is far cheaper."""
+        waiting = frozenset(d for listed in self.findings.values() for f in listed for d in f.waiting_devices)
+        nodes = tuple(
+            self._view(watched, waiting, processes_of in (None, name), ranks)
+            for name, watched in self._nodes.items()
+        )
+        time = datetime.fromtimestamp(min(max(self.wall, 0.0), LAST_DATE), timezone.utc)
+        return Snapshot(time=time.isoformat(timespec="milliseconds").replace("+00:00", "Z"), nodes=nodes)
+
+    def _view(self, watched: _Watched, waiting: frozenset[str], all_processes: bool, ranks: bool) -> NodeView:
+        node = watched.state
+        stale = node.is_stale(self.now)
+        findings = tuple(self.findings.get(node.name, ()))
+        states = device_states(watched.diagnosis, findings, waiting)
+        host = HostView() if stale else views.host_view(node)
+        listed = not stale and (all_processes or ranks)
+        return NodeView(
+            name=node.name,
+            stale=stale,
+            simulated=node.devices.simulated,
+            verdict=verdict(watched.diagnosis, findings, states, host, self.now),
+            job=views.job_view(node),
+            host=host,
+            gpus=tuple(
+                views.gpu_view(node, device, device.reading, states[device.id], stale)
+                for device in node.devices.gpus
+                if isinstance(device.reading, Gpu)
+            ),
+            tiles=tuple(
+                views.tile_view(node, device, device.reading, states[device.id], stale)
+                for device in node.devices.tiles
+                if isinstance(device.reading, Tile)
+            ),
+            processes=views.process_views(node, ranks_only=not all_processes) if listed else (),
+            findings=findings,
+            collectors=tuple(node.collectors.values()),
+        )
+
+    def trends(self, name: str) -> Trends:
+        watched = self._nodes.get(name) or _Watched(name)
+        devices = watched.state.devices.by_id
+        return Trends(
+            tuple(watched.points),
+            watched.count,
+            watched.state.interval,
+            {key: tuple(device.history) for key, device in devices.items()},
+            {key: tuple(device.power_history) for key, device in devices.items()},
+            watched.state.topology,
+        )

@@ -1,0 +1,51 @@
+import asyncio
+import threading
+
+from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.scheduler import collect
+from perfmon.collectors.threads import DaemonThread
+from perfmon.samples.host import Host
+
+
+class Scripted(Collector):
+    deadline = 0.3
+
+    def __init__(self, name, function):
+        super().__init__(Settings(0.2), Board())
+        self.name, self._function, self._thread = name, function, DaemonThread()
+
+    async def read(self):
+        await self._thread.call(self._function)
+        return [Host("0")]
+
+
+def test_sick_collectors_say_why_recover_and_hold_up_no_other():
+    mended, calls, samples = threading.Event(), [], []
+
+    def hangs():
+        calls.append(1)
+        mended.wait()
+
+    def breaks():
+        return 1 / mended.is_set()
+
+    def seen(source, words):
+        return any(
+            sample.source == source and words in (sample.message or sample.status) for sample in samples
+        )
+
+    async def until(condition):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+    async def scenario():
+        collectors = [Scripted("hangs", hangs), Scripted("breaks", breaks), Scripted("sound", int)]
+        task = asyncio.create_task(collect(collectors, Settings(0.2), "node", samples.append))
+        await until(lambda: seen("hangs", "no answer") and seen("hangs", "still not returned"))
+        assert len(calls) == 1 and seen("breaks", "ZeroDivisionError")
+        assert [sample.status for sample in samples if sample.source == "sound"][:2] == ["ok", "ok"]
+        mended.set()
+        await until(lambda: seen("hangs", "ok") and seen("breaks", "ok"))
+        task.cancel()
+
+    asyncio.run(asyncio.wait_for(scenario(), 60))

@@ -1,0 +1,166 @@
+"""Rules and figures that need more ranks, cores or time than the recorded runs have."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from perfmon.monitor import Monitor
+from perfmon.samples import Sample, Tick
+from perfmon.samples.devices import Gpus
+from perfmon.samples.job import Job, Jobs
+from perfmon.samples.processes import MpiSamples, Probes, Process, Processes, ProcessTimes, RankSamples
+from perfmon.samples.topology import Endpoint, Topology
+from tests.rigs.standard_node import START, SimulatedNode
+
+
+def always(second, trainer):
+    return True
+
+
+def folded(samples):
+    monitor = Monitor()
+    for sample in samples:
+        monitor.add(sample)
+    return monitor
+
+
+def findings(samples):
+    return folded(samples).snapshot().nodes[0].findings
+
+
+def altered(samples, kind, change):
+    return [replace(s, reading=change(s.reading)) if isinstance(s.reading, kind) else s for s in samples]
+
+
+def probes_with(samples, **fields):
+    return altered(
+        samples,
+        Probes,
+        lambda probes: replace(probes, trainers=tuple(replace(t, **fields) for t in probes.trainers)),
+    )
+
+
+def one_starved():
+    return SimulatedNode(gpus=1, cores=16, workers=2, starved=always).samples(12)
+
+
+def test_the_advised_workers_count_all_ranks_against_the_cores():
+    roomy = findings(SimulatedNode(gpus=8, cores=128, workers=2, starved=always).samples(12))
+    tight = findings(SimulatedNode(gpus=8, cores=32, workers=2, starved=always).samples(12))
+    assert len(roomy) == len(tight) == 8
+    assert {f.suggested_workers for f in roomy} <= {5, 6} and roomy[0].expected_gain == pytest.approx(
+        2.25, abs=0.15
+    )
+    assert {f.suggested_workers for f in tight} <= {3, 4} and tight[0].expected_gain < 1.8
+
+
+def test_full_cores_in_a_job_name_the_slurm_option():
+    job = Sample("simulated", "slurm", START, START, Jobs((Job("7", cores="0-1", pids=(10_000,)),)))
+    samples = altered(
+        one_starved(),
+        Processes,
+        lambda t: replace(t, processes=tuple(replace(p, cores="1-2") for p in t.processes)),
+    )
+    (finding,) = findings([job, *samples])
+    assert finding.cause == "too-few-cores" and re.search("--cpus-per-task=[67],", finding.advice)
+
+
+@pytest.mark.parametrize("look", ["D rpc_wait_bit_killable", "I ptlrpc_set_wait", "S request_wait_answer"])
+def test_network_file_systems_are_storage(look):
+    (finding,) = findings(probes_with(one_starved(), worker_looks={look: 17, "R": 3}))
+    assert finding.cause == "slow-storage"
+
+
+def test_what_may_not_be_read_is_not_guessed():
+    (finding,) = findings(probes_with(one_starved(), denied=True, looks={"S": 10}))
+    assert finding.cause == "host-stall" and "may not be read" in finding.evidence[-1]
+
+
+def test_one_odd_second_does_not_change_the_cause():
+    samples = SimulatedNode(gpus=1, cores=16, workers=2, starved=always).samples(30)
+    odd = probes_with([s for s in samples if s.time == START + 6], worker_looks={"D": 400})
+    monitor = folded(
+        [s for s in samples if s.time < START + 6] + odd + [s for s in samples if s.time > START + 6]
+    )
+    assert [episode.cause for episode in monitor.episodes] == ["too-few-workers"]
+
+
+def test_a_straggler_is_named_with_its_own_cause():
+    node = SimulatedNode(workers=2, starved=lambda second, trainer: trainer == 5, in_step=True)
+    view = folded(node.samples(12)).snapshot().nodes[0]
+    straggler, own = view.findings
+    assert (straggler.cause, own.cause) == ("straggler", "too-few-workers")
+    assert straggler.devices == own.devices == (view.gpus[5].id,)
+    assert "GPUs 0-4,6-7 only look busy" in straggler.evidence[1]
+    assert [gpu.state for gpu in view.gpus].count("waiting") == 7
+
+
+def test_peers_at_full_power_are_not_waiting():
+    samples = SimulatedNode(workers=2, starved=lambda second, trainer: trainer == 5).samples(12)
+    assert [finding.cause for finding in findings(samples)] == ["too-few-workers"]
+
+
+def test_episodes_have_their_start_length_and_loss():
+    node = SimulatedNode(
+        gpus=1, cores=16, workers=2, starved=lambda second, _: 20 <= second < 50 or second >= 80
+    )
+    first, second = folded(node.samples(100)).episodes
+    assert (first.open, second.open) == (False, True)
+    assert first.start - START == pytest.approx(19, abs=1) and first.end - first.start == pytest.approx(
+        31, abs=2
+    )
+    assert first.lost_seconds == pytest.approx(30 * 0.575, rel=0.06)
+
+
+def test_a_silent_node_goes_stale_while_the_rest_go_on():
+    samples = SimulatedNode("a", starved=always).samples(10) + SimulatedNode("b").samples(20)
+    silent, alive = folded(sorted(samples, key=lambda sample: sample.time)).snapshot().nodes
+    assert silent.stale and not silent.findings and silent.gpus[0].sm_percent is None
+    assert alive.verdict.state == "healthy"
+
+
+def test_a_step_in_the_wall_clock_changes_no_finding():
+    stepped = [replace(s, wall=s.wall - 3600 * (s.time > START + 5)) for s in one_starved()]
+    assert findings(stepped) == findings(one_starved())
+
+
+def test_a_reused_pid_inherits_nothing():
+    def table(started, uptime):
+        return Processes(uptime, (Process(5, started, 1, "a", "user", "a"),))
+
+    readings = [
+        (0, table(1, 100)),
+        (0, ProcessTimes((5,), (10,))),
+        (1, table(100.5, 101)),
+        (1, ProcessTimes((5,), (400,))),
+        (1, Tick(1)),
+    ]
+    monitor = folded(Sample("n", "processes", START + time, START, reading) for time, reading in readings)
+    assert monitor.snapshot().nodes[0].processes[0].cpu_percent is None
+
+
+def test_a_rank_far_from_its_gpu_is_marked():
+    samples = SimulatedNode(gpus=2, cores=16).samples(3)
+    ids = [gpu.id for gpu in next(s.reading for s in samples if isinstance(s.reading, Gpus)).gpus]
+    ends = tuple(Endpoint(f"GPU{n}", {}, ids[n], numa_node=n) for n in range(2))
+    topology = Sample("simulated", "topology", START, START, Topology(ends, {0: "0-7", 1: "8-15"}))
+    pinned = altered(
+        samples,
+        Processes,
+        lambda t: replace(t, processes=tuple(replace(p, cores="0-3") for p in t.processes)),
+    )
+    processes = folded([topology, *pinned]).snapshot().nodes[0].processes
+    assert [p.far_from_device for p in processes if p.role == "trainer"] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("shares", "slow"), [([71, 2], (101,)), ([39, 39], None), ([28, 15], None), ([90, 5, 6, 4], None)]
+)
+def test_the_slow_mpi_rank_has_the_least_mpi_time(shares, slow):
+    ranks = tuple(Process(100 + n, 1, 1, "a.out", "user", "a.out", rank=n) for n in range(len(shares)))
+    profile = MpiSamples(tuple(RankSamples(100 + n, 100, share) for n, share in enumerate(shares)))
+    found = findings(
+        Sample("n", "any", START, START, reading) for reading in (Processes(9, ranks), profile, Tick(1))
+    )
+    assert [(f.cause, f.pids) for f in found] == ([("straggler", slow)] if slow else [])

@@ -1,0 +1,132 @@
+"""When a device counts as stalled, from its readings alone."""
+
+import pytest
+from msgspec.structs import replace
+
+from perfmon.monitor import Monitor
+from perfmon.samples import Sample, Tick
+from perfmon.samples.devices import Gpu, GpuProcess, Gpus
+from perfmon.samples.job import Job, Jobs
+
+HELD = (GpuProcess(77),)
+
+
+def gpu(percents, index=0, **fields):
+    fields = {"processes": HELD} | fields
+    if percents is None:
+        return Gpu(f"GPU-{index}", index, **fields)
+    fine = tuple(percents) if isinstance(percents, list) else (percents,) * 6
+    return Gpu(
+        f"GPU-{index}", index, sm_percent=fine[-1], recent_sm_percent=fine, recent_seconds=1.0, **fields
+    )
+
+
+def play(seconds, also=None):
+    """Each item is a second's GPU, GPUs or failure. Gives the node's view after each."""
+    monitor, views = Monitor(), []
+    for time, reading in enumerate(seconds, 1000):
+        if isinstance(reading, str):
+            monitor.add(Sample("n", "nvml", time, time, None, "failed", reading))
+        elif reading:
+            monitor.add(
+                Sample("n", "nvml", time, time, Gpus(reading if isinstance(reading, tuple) else (reading,)))
+            )
+        if also:
+            monitor.add(Sample("n", "slurm", time, time, also))
+        monitor.add(Sample("n", "clock", time, time, Tick(1.0)))
+        views.append(monitor.snapshot().nodes[0])
+    return views
+
+
+def stalled(seconds):
+    return "".join("S" if view.findings else "." for view in play(seconds))
+
+
+@pytest.mark.parametrize("percent", [0, 30, 60, 70])
+def test_a_stall_shows_within_3_s_and_clears(percent):
+    marks = stalled([gpu(97)] * 10 + [gpu(percent)] * 12 + [gpu(97)] * 8)
+    assert "S" not in marks[:10] and marks[12:22] == "S" * 10 and "S" not in marks[25:]
+
+
+def test_the_share_and_the_time_lost():
+    (finding,) = play([gpu(100)] * 10 + [gpu(40)] * 20)[-1].findings
+    assert finding.lost_percent == 60 and finding.lost_seconds == pytest.approx(12, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "seconds",
+    [
+        [gpu(86)] * 30,
+        [gpu(97)] * 9 + [gpu([97, 97, 0, 0, 0, 97])] + [gpu(97)] * 9,
+        [gpu(97)] * 9 + [gpu(None)] * 9,
+        [gpu(97)] * 9 + [gpu(None, status="lost", processes=None)] * 9,
+        [gpu(97)] * 9 + ["no answer"] * 9,
+        [gpu(97)] * 9 + [None] * 9,
+        [gpu(97)] * 9 + [gpu(0, processes=())] * 9,
+        [gpu(9, processes=(GpuProcess(77, graphics=True),))] * 20,
+        [gpu(0)] * 40,
+        [gpu([0, 60, 0, 0, 0, 0])] + [gpu(0)] * 15 + [gpu(97)] * 9,
+        [gpu(97)] * 9 + [gpu(0, processes=(GpuProcess(78),))] * 9,
+    ],
+    ids=[
+        "little headroom",
+        "a hiccup",
+        "unknown",
+        "lost",
+        "failed",
+        "silent",
+        "let go",
+        "a desktop",
+        "never worked",
+        "start-up",
+        "the next job",
+    ],
+)
+def test_what_is_no_stall(seconds):
+    assert "S" not in stalled(seconds)
+
+
+def test_recurring_dips_do_not_flicker():
+    marks = stalled(([gpu(98)] * 5 + [gpu(0)] * 2) * 8)
+    assert "." not in marks[13:]
+
+
+def test_a_short_gap_after_each_long_step_stops_counting():
+    assert "S" not in stalled(([gpu(100)] * 11 + [gpu(0)]) * 6)[30:]
+
+
+def test_a_long_rest_is_no_stall():
+    views = play([gpu(97)] * 9 + [gpu(0)] * 40)
+    assert views[12].verdict.state == "stall" and views[-1].verdict.state == "resting"
+
+
+def test_each_device_is_judged_alone():
+    node = tuple(gpu(20 if n == 5 else 100, n, processes=(GpuProcess(100 + n),)) for n in range(16))
+    (finding,) = play([node] * 8)[-1].findings
+    assert finding.devices == ("GPU-5",)
+
+
+def test_a_failed_source_greys_out_its_figures_and_recovers():
+    views = play([gpu(97, power_watts=500)] * 3 + ["no answer in 5 s", gpu(97, power_watts=500)])
+    failed, mended = views[3].gpus[0], views[4].gpus[0]
+    assert (failed.status, failed.sm_percent, failed.power_watts) == ("stale", None, None)
+    assert "no answer" in failed.note and (mended.status, mended.power_watts) == ("ok", 500)
+
+
+@pytest.mark.parametrize(("reason", "causes"), [("power-cap", []), ("hardware-thermal", ["throttled"])])
+def test_only_a_brake_is_throttling(reason, causes):
+    slowed = gpu(99, clock_reasons=(reason,), sm_clock_mhz=990, max_sm_clock_mhz=1980)
+    views = play([slowed] * 6 + [replace(slowed, clock_reasons=())] * 6)
+    assert [finding.cause for finding in views[5].findings] == causes and not views[-1].findings
+
+
+def test_in_a_job_only_its_gpus_count_and_they_are_matched_by_id():
+    job = Jobs((Job("7", gpus=("GPU-1", "0000:12:00.0"), pids=(77,), elapsed_seconds=300),))
+    node = (
+        gpu(30, 0, processes=(GpuProcess(5),)),
+        gpu(99, 1),
+        gpu(0, 2, processes=(), pci_address="0000:12:00.0"),
+    )
+    view = play([node] * 12, also=job)[-1]
+    assert [(finding.cause, finding.devices) for finding in view.findings] == [("unused-device", ("GPU-2",))]
+    assert [each.ours for each in view.gpus] == [False, True, True]

@@ -1,0 +1,215 @@
+"""What is drawn. `UPDATE_SNAPSHOTS=1 pytest tests/ui` rewrites the snapshots."""
+
+import asyncio
+import os
+import re
+import time
+from functools import cache
+from pathlib import Path
+
+import pyte
+import pytest
+from msgspec.structs import replace
+
+from perfmon import text
+from perfmon.lessons.captions import Captions
+from perfmon.samples import Sample, Tick
+from perfmon.samples.job import Job, Jobs
+from perfmon.samples.processes import MpiSamples, Process, Processes, RankSamples
+from perfmon.ui.app import Dashboard
+from perfmon.ui.lines import width_of
+from perfmon.ui.palette import LOOKS, escape_code, to_ascii
+from perfmon.ui.patches import Patcher
+from tests.rigs.screens import Stored, after, controls_at, text_of
+from tests.rigs.standard_node import START, SimulatedNode
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+HOSTILE = "\x1b[2J[red]猫猫\u202e\n\x9b e\u0301"
+NODES = {
+    "gpus": {"in_step": True},
+    "16-gpus": {"gpus": 16, "cores": 256},
+    "64-tiles": {"gpus": 0, "tiles": 64, "cores": 256},
+    "mixed": {"gpus": 4, "tiles": 16, "cores": 32},
+    "host": {"gpus": 0, "cores": 8},
+    "hostile": {"gpus": 2, "tiles": 8, "cores": 16, "name": HOSTILE, "command": HOSTILE * 9},
+}
+TOUR = [[], ["down", "enter"], ["2", "t"], ["2", "down", "enter"], ["3"], ["4"], ["5"], ["?"]]
+
+
+@pytest.fixture(autouse=True)
+def universal_time(monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+def starved(second, trainer):
+    return trainer == 2 and second >= 25
+
+
+@cache
+def source(name):
+    if name == "cluster":
+        nodes = [SimulatedNode(f"n{n}", workers=2, cores=32, in_step=True, held_up=True) for n in range(1, 7)]
+        nodes[3].starved = lambda second, trainer: trainer == 2
+        return Stored([sample for node in nodes for sample in node.samples(10 if node.name == "n6" else 20)])
+    samples = SimulatedNode(**{"workers": 2, "starved": starved} | NODES[name]).samples(40)
+    if name == "hostile":
+        samples.insert(
+            0, Sample(HOSTILE, "slurm", START, START, Jobs((Job(HOSTILE, HOSTILE, pids=(10_000, 10_200)),)))
+        )
+        samples.insert(0, Sample(HOSTILE, HOSTILE, START, START, None, "failed", HOSTILE))
+    return Stored(samples)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        *((name, (80, 24)) for name in ("gpus", "16-gpus", "64-tiles", "host", "cluster")),
+        ("gpus", (200, 50)),
+        ("mixed", (200, 50)),
+    ],
+)
+def test_snapshots(name, size):
+    path = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt"
+    drawn = after(controls_at(source(name)), size=size) + "\n"
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(drawn, encoding="utf-8")
+    assert drawn == path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", [*NODES, "cluster"])
+def test_every_view_fills_every_size_exactly_with_plain_text(name):
+    sizes = [(w, h) for w in (1, 20, 47, 80, 101, 130, 200) for h in (1, 5, 13, 24, 31, 50)]
+    controls = controls_at(source(name), captions=Captions("", HOSTILE, ((0, HOSTILE),)))
+    for keys in TOUR:
+        after(controls, "1", *keys)
+        for width, height in sizes if controls.choices.view != "detail" else sizes[::5]:
+            lines = controls.draw(width, height)
+            assert [width_of(line) for line in lines] == [width] * height, (keys, width, height)
+            assert all(words.isprintable() and style in LOOKS for line in lines for words, style in line)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (100, 30), (132, 35), (200, 50)])
+def test_the_verdict_every_device_and_the_cores_are_always_in_sight(size):
+    gpus, tiles = (after(controls_at(source(name)), size=size) for name in ("16-gpus", "64-tiles"))
+    assert len(re.findall(r"working|stalled", gpus)) == 16
+    assert len(set(re.findall(r"XRDU_\d/RDU_\d", tiles))) == 8
+    for screen in (gpus, tiles):
+        assert all(
+            words in screen for words in ("STALL", "Try", "Timeline", "of 256 allowed cores", "NUMA 1")
+        )
+
+
+@pytest.mark.parametrize("name", ["gpus", "mixed", "cluster"])
+def test_every_glyph_of_ours_has_an_ascii_twin(name):
+    controls = controls_at(source(name))
+    for keys in TOUR:
+        for glyph in set(after(controls, "1", *keys, size=(200, 50))) - set("?\n"):
+            assert re.fullmatch(r"[ ->@-~]", to_ascii(glyph)), glyph
+
+
+def test_patches_leave_the_terminal_showing_what_was_drawn():
+    screen = pyte.Screen(120, 40)
+    stream, patcher = (
+        pyte.Stream(screen),
+        Patcher({name: escape_code(look, 256) for name, look in LOOKS.items()}),
+    )
+    controls = controls_at(source("mixed"), 18)
+    for key in "..........2t.3.?1i..":
+        controls.press(key)
+        lines = controls.draw(120, 40)
+        stream.feed(patcher.patch(lines))
+        assert "\n".join(row.rstrip() for row in screen.display) == text_of(lines)
+    assert patcher.patch(lines) == ""
+
+
+def test_the_textual_app_draws_on_the_line_api_and_takes_keys():
+    async def screenshot():
+        app = Dashboard(controls_at(source("gpus")))
+        async with app.run_test(size=(100, 30)) as pilot:
+            await pilot.press("tab", "slash", "q", "enter")
+            await pilot.pause()
+            return app.export_screenshot()
+
+    assert "none&#160;matches" in asyncio.run(screenshot())
+
+
+def test_filter_sort_and_workers():
+    controls = controls_at(source("gpus"))
+    assert "10201" not in after(controls, "2") and "10201" in after(controls, "t")
+    assert re.findall(r"\b10\d\d\d\b", after(controls, "/", *"1020", "enter", "N")) == [
+        "10200",
+        "10201",
+        "10202",
+    ]
+    assert "10700" in after(controls, "escape")
+
+
+def test_details():
+    controls = controls_at(source("gpus"))
+    screen = after(controls, "down", "down", "down", "enter", size=(120, 50))
+    assert all(words in screen for words in ("GPU 2", "1980 of 1980 MHz", "PID 10200", "roofline"))
+    assert re.search("[⠁-⣿]{20}", screen)
+    screen = after(controls, "escape", "2", *["down"] * 5, "enter")
+    assert "Process 10200" in screen and "waits for data" in screen and "PID 10201" in screen
+
+
+def test_skip_idle_hides_free_devices():
+    def let_go(sample):
+        if not hasattr(sample.reading, "gpus"):
+            return sample
+        first, *rest = sample.reading.gpus
+        idle = replace(first, processes=(), sm_percent=0, recent_sm_percent=())
+        return replace(sample, reading=replace(sample.reading, gpus=(idle, *rest)))
+
+    controls = controls_at(Stored(list(map(let_go, source("gpus").samples()))))
+    assert re.search(r"GPU 0 .* free", after(controls)) and not re.search(
+        r"GPU 0 .* free", after(controls, "i")
+    )
+
+
+def test_the_overview_puts_the_worst_node_first_and_opens_it():
+    controls = controls_at(source("cluster"))
+    screen = after(controls)
+    assert "GPU 2 on n4 holds up 39 others" in screen
+    assert re.findall(r"│ (n\d) ", screen)[:2] == ["n4", "n6"] and re.search(r"n6 .* stale", screen)
+    assert re.search(r"n4.*Timeline", after(controls, "enter"), re.DOTALL) and "Nodes" in after(
+        controls, "escape"
+    )
+
+
+def test_the_odd_ones_lead_among_1024_ranks():
+    ranks = tuple(Process(5000 + n, 1, 1, "a.out", "user", "a.out", rank=n) for n in range(1024))
+    profile = MpiSamples(tuple(RankSamples(5000 + n, 100, 2 if n in (700, 701) else 70) for n in range(1024)))
+    samples = [
+        Sample("n", "any", START, START, reading) for reading in (Processes(9, ranks), profile, Tick(1))
+    ]
+    screen = after(controls_at(Stored(samples)), "4", size=(80, 24))
+    assert "MPI ranks 700-701 hold up 1022 others" in screen
+    assert re.findall(r"^ +(\d+) n ", screen, re.MULTILINE)[:3] == ["700", "701", "0"]
+
+
+def test_a_key_switches_between_jobs():
+    jobs = Jobs((Job("7", "first", pids=(10_000,)), Job("8", "second", pids=(10_200,))))
+    controls = controls_at(
+        Stored([Sample("simulated", "slurm", START, START, jobs), *source("16-gpus").samples()]), 30
+    )
+    assert "HEALTHY" in after(controls) and "job 8" in after(controls, "j")
+    assert "STALL" in after(controls, *"....")
+
+
+@pytest.mark.parametrize(("downs", "mark"), [(9, "RIGHT"), (1, "PARTLY"), (0, "NO")])
+def test_the_quiz_hides_the_verdict_until_a_cause_is_picked(downs, mark):
+    controls = controls_at(source("gpus"), quiz=True, captions=Captions(timed=((0, "a straggler"),)))
+    for keys in TOUR[:-1]:
+        assert not re.search("stall(ed|:| ━)|STALL|straggler|too.few|waiting|━", after(controls, "1", *keys))
+    answer = after(controls, "1", "a", *["down"] * downs, "enter")
+    assert f" {mark} " in answer and "only look busy" in answer
+    assert "STALL" in after(controls, "escape")
+
+
+def test_wide_characters_take_two_cells():
+    assert text.width("猫a─⣿") == 5 and to_ascii("猫é") == "???"
