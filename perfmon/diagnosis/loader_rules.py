@@ -91,7 +91,7 @@ def _core_limit(case: Case) -> tuple[str, str]:
         advice = (
             "Unpin the workers: unset KMP_AFFINITY and OMP_PROC_BIND, or reset affinity in worker_init_fn"
         )
-        return f"the workers are pinned to {listed}, the trainer may use {len(trainers_cores)}", advice
+        return f"the workers are pinned to {listed}, the trainer has {len(trainers_cores)}", advice
     others = case.others_cores
     if others >= max(0.5, 0.35 * len(cores)):
         advice = f"Stop or move the other work on these cores; {NOT_WORKERS}"

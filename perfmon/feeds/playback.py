@@ -156,7 +156,10 @@ class Playback:
             self._reached_end()
             return
         self.position = max(upcoming, self.position + min(elapsed, 2 * FRAME_SECONDS) * self.speed)
-        if player.advance(self.position) or self.at_end:
+        moved = player.advance(self.position)
+        if self.at_end:
+            self.position = player.monitor.now
+        if moved or self.at_end:
             self.on_frame()
 
     def _reached_end(self) -> None:

@@ -108,12 +108,11 @@ class Dashboard(App[str]):
         if not terminal:
             self._canvas.refresh()
         elif patch := self._patcher.patch(lines):
-            terminal.write(patch)
+            terminal.patch(patch)
 
     def on_terminal_driver_stale(self, message: TerminalDriver.Stale) -> None:
         if message.cleared:
             self._patcher.forget()
-            self._canvas.refresh()
         self._request_paint()
 
     def on_resize(self) -> None:

@@ -81,7 +81,7 @@ class _Writer:
 
 class TerminalDriver(Driver):
     class Stale(Message):
-        """The terminal reads again, or we are back in the foreground: what it shows is out of date."""
+        """What the terminal shows is out of date or, if `cleared`, no longer known."""
 
         def __init__(self, cleared: bool) -> None:
             super().__init__()
@@ -94,6 +94,7 @@ class TerminalDriver(Driver):
         )
         self._parser = XTermParser()
         self._decode = codecs.getincrementaldecoder("utf-8")(errors="ignore").decode
+        self._drawing = False
         self._modes: list[Any] | None = None
 
     @classmethod
@@ -111,10 +112,15 @@ class TerminalDriver(Driver):
 
     def is_ready(self) -> bool:
         """Whether the terminal has taken all that was written. If not, `Stale` follows when it has."""
-        return self._writer.is_ready()
+        return self._drawing and self._writer.is_ready()
+
+    def patch(self, data: str) -> None:
+        self._writer.write(data.encode(errors="replace"))
 
     def write(self, data: str) -> None:
-        self._writer.write(data.encode(errors="replace"))
+        """Textual's own painting, after which the patches must start afresh."""
+        self.patch(data)
+        self.send_message(self.Stale(True))
 
     def start_application_mode(self) -> None:
         with contextlib.suppress(termios.error):
@@ -125,7 +131,8 @@ class TerminalDriver(Driver):
             modes[3] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
             modes[6][termios.VMIN], modes[6][termios.VTIME] = 1, 0
             termios.tcsetattr(STDIN, termios.TCSANOW, modes)
-        self.write(ENTER)
+        self.patch(ENTER)
+        self._drawing = True
         loop = self._loop
         loop.add_reader(STDIN, self._read)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
@@ -172,7 +179,8 @@ class TerminalDriver(Driver):
 
     def stop_application_mode(self) -> None:
         self.disable_input()
-        self.write(LEAVE)
+        self._drawing = False
+        self.patch(LEAVE)
         self._writer.idle.wait(DRAIN_SECONDS)
         if self._modes:
             with contextlib.suppress(termios.error):

@@ -34,7 +34,7 @@ def tick_times(path):
 
 
 def clock(text):
-    return re.search(r"\d\d:\d\d:\d\d", text)[0]
+    return text.splitlines()[0][-8:]
 
 
 def test_a_stall_shows_and_can_be_rewound_while_sampling_goes_on(job):
@@ -77,9 +77,7 @@ def test_the_stack_key(job):
     with dashboard(job) as terminal:
         terminal.wait_for("loader workers")
         terminal.press("s")
-        terminal.wait_for(
-            "Python stack", lambda text: "trainer (busy_node.py" in text or "was refused" in text
-        )
+        terminal.wait_for("Python stack", lambda text: "busy_node.py:" in text or "was refused" in text)
 
 
 def test_replay_by_key_by_time_and_by_mouse(tmp_path):

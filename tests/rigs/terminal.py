@@ -79,7 +79,7 @@ class Terminal:
         self._shown = len(self.output)
         return "\n".join(line.rstrip() for line in self._screen.display)
 
-    def wait_for(self, *wanted, seconds=40.0):
+    def wait_for(self, *wanted, seconds=30.0):
         """Until the screen has all of those texts, or those functions of its text hold."""
         deadline = time.monotonic() + seconds
         while not all(each(self.text) if callable(each) else each in self.text for each in wanted):

@@ -172,7 +172,9 @@ def _process(process: ProcessView, node: NodeView, width: int) -> list[Line]:
     lines = _facts(facts | (_loader_facts(process) if process.role == "trainer" else {}), width)
     for worker in node.processes:
         if worker.trainer == process.pid:
-            use = f"{percent(worker.cpu_percent)} CPU · cores {worker.cores} · {size(worker.memory_bytes)} resident"
+            use = _listed(
+                f"{percent(worker.cpu_percent)} CPU", f"cores {worker.cores}", size(worker.memory_bytes)
+            )
             lines += fact(f"  PID {worker.pid}", use, width)
     return lines
 
