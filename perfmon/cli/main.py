@@ -77,6 +77,8 @@ def perfmon(
 
 
 def main() -> None:
+    # asyncio loads OpenSSL if it can. We open no connection, and it would be a sixth of our memory.
+    sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
     try:
         perfmon(prog_name="perfmon")
     except PerfmonError as error:

@@ -13,9 +13,11 @@ from perfmon.units import GIB
 
 CORE_SHARE = 0.0005  # for each of the two readings
 NAMED_PROCESS_CORE_SHARE = 0.01  # where the user named the processes, as `perfmon run` does
-CLOSE_CORE_SHARE = 0.01  # for one worker, while it is new or its shared memory shrinks
+# For one worker whose shared memory shrinks: until that can be told for sure, and afterwards.
+CLOSE_CORE_SHARE, FOLLOWING_CORE_SHARE = 0.02, 0.002
+CLOSE_READINGS = 8
 SECONDS_PER_GIB = 0.01
-FIRST_READINGS = 3
+FIRST_READINGS = 2
 SHRINKING_KIB = 256
 
 
@@ -38,7 +40,7 @@ class MemoryCollector(Collector):
         self._all_due: float | None = None
         self._worker_due = 0.0
         self._worker: Footprint | None = None
-        self._worker_readings = 0
+        self._worker_readings = self._close_readings = 0
         self.notes.running("/proc/PID/smaps_rollup")
 
     async def read(self) -> Sequence[AnyReading]:
@@ -77,8 +79,11 @@ class MemoryCollector(Collector):
         shrinking = before and latest and _shared(before) - _shared(latest) >= SHRINKING_KIB
         cost = time.thread_time() - began
         if shrinking or self._worker_readings < FIRST_READINGS:
-            self._worker_due = time.monotonic() + max(1.5, cost / CLOSE_CORE_SHARE)
+            share = CLOSE_CORE_SHARE if self._close_readings < CLOSE_READINGS else FOLLOWING_CORE_SHARE
+            self._close_readings += 1
+            self._worker_due = time.monotonic() + max(0.8, cost / share)
         else:
+            self._close_readings = 0
             self._worker_due = time.monotonic() + max(10.0, cost / CORE_SHARE)
         return WorkerMemory(latest) if latest else None
 

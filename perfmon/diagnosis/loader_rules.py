@@ -122,11 +122,8 @@ def too_few_workers(case: Case) -> Finding | None:
         count = min(count, math.floor(now + case.spare_cores / max(loader.running, 0.1) + 0.3))
     count = max(count, now + 1)
     gain = min(case.best_gain, count / now, _gain_within_cores(case))
-    room = (
-        None
-        if free is None
-        else f"{free:.{0 if free >= 10 else 1}f} of {plural(case.quota or len(case.cores), 'allowed core')} free"
-    )
+    allowed = plural(case.quota or len(case.cores), "allowed core")
+    room = None if free is None else f"{free:.{0 if free >= 10 else 1}f} of {allowed} free"
     return case.stall.finding(
         "too-few-workers",
         "its data loader has too few workers",

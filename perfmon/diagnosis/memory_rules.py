@@ -12,8 +12,10 @@ from perfmon.text import plural
 from perfmon.units import MIB, duration, size, size_of
 
 LEAST_BYTES_PER_SECOND = 0.25 * MIB
-COPY_SECONDS = 4.5
+COPY_SECONDS = 3.5
+COPY_LIMIT_SHARE = 0.02  # what is left to copy must be at least this much of the limit
 LEAK_SECONDS = 14.0
+WORKER_LEAK_SECONDS = 45.0  # a healthy worker's allocator grows for its first tens of seconds
 # Young processes grow and then level off, so a short trend must be urgent to count.
 HORIZON_FACTOR = 120
 WARM_UP_SECONDS = 20.0
@@ -21,9 +23,8 @@ WARM_UP_SECONDS = 20.0
 
 def memory_growth(node: NodeState) -> Iterator[Claim]:
     for trainer in node.processes.trainers.values():
-        if (found := _copy_on_write(node, trainer) or _leak(node, trainer)) and node.is_our_process(
-            trainer.pid
-        ):
+        found = _copy_on_write(node, trainer) or _leak(node, trainer, False) or _leak(node, trainer, True)
+        if found and node.is_our_process(trainer.pid):
             since, finding = found
             yield Claim(
                 node.name, ("memory", trainer.pid), finding, f"process {trainer.pid}", since, node.now
@@ -63,33 +64,41 @@ def _copy_on_write(node: NodeState, trainer: Trainer) -> tuple[float, Finding] |
     if not (growth := _steady_growth(copied, COPY_SECONDS)):
         return None
     since, rate = growth
-    room = _room(node)
+    room, to_come = _room(node), -copied[-1][1] * len(workers)
+    if room and to_come < COPY_LIMIT_SHARE * room[1]:
+        return None
     return since, Finding(
         cause="memory-growth",
         pids=(trainer.pid,),
         summary=f"The workers of process {trainer.pid} keep copying the memory that they share with it",
         evidence=(
             f"{plural(len(workers), 'worker')}, each growing {size(rate)} a second",
-            f"up to {size(-copied[-1][1] * len(workers))} more to come",
+            f"up to {size(to_come)} more to come",
             *([f"{size_of(*room)} in use"] if room else []),
         ),
         advice="Keep the dataset's index in NumPy or Arrow arrays, not in Python lists and dicts",
     )
 
 
-def _leak(node: NodeState, trainer: Trainer) -> tuple[float, Finding] | None:
-    history = trainer.resident
-    if len(history) < 4 or sum(history[-1][1:]) - sum(history[-2][1:]) < LEAST_BYTES_PER_SECOND / 4:
+def _leak(node: NodeState, trainer: Trainer, in_workers: bool) -> tuple[float, Finding] | None:
+    history, column = trainer.resident, 2 if in_workers else 1
+    if len(history) < 4 or history[-1][column] - history[-2][column] < LEAST_BYTES_PER_SECOND / 4:
         return None
-    growth = _steady_growth([(time, own + workers) for time, own, workers in history], LEAK_SECONDS)
+    points = [(time, workers if in_workers else own) for time, own, workers in history]
+    growth = _steady_growth(points, WORKER_LEAK_SECONDS if in_workers else LEAK_SECONDS)
     if not growth or node.now - trainer.born < WARM_UP_SECONDS or not (room := _room(node)):
         return None
     since, rate = growth
     left = max(0, room[1] - room[0]) / rate
     if left > HORIZON_FACTOR * (node.now - since):
         return None
-    in_workers = history[-1][2] - history[-4][2] > history[-1][1] - history[-4][1]
-    where = "its workers" if in_workers else "the trainer"
+    if in_workers:
+        where, advice = "its workers", "Look for a cache in the dataset that never evicts"
+    else:
+        where, advice = (
+            "the trainer",
+            "Look for a list that keeps each step's tensors; store loss.item(), not loss",
+        )
     return since, Finding(
         cause="memory-growth",
         pids=(trainer.pid,),
@@ -98,7 +107,5 @@ def _leak(node: NodeState, trainer: Trainer) -> tuple[float, Finding] | None:
             f"{size(rate)} a second for {duration(node.now - since)}, in {where}",
             f"{size_of(*room)} in use",
         ),
-        advice="Look for a cache in the dataset that never evicts"
-        if in_workers
-        else "Look for a list that keeps each step's tensors; store loss.item(), not loss",
+        advice=advice,
     )

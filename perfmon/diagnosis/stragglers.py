@@ -18,6 +18,7 @@ from perfmon.units import share
 
 IDLE_POWER_SHARE = 0.1  # of the limit: about what a GPU draws doing nothing
 COLLECTIVE_POWER_SHARE = 0.12  # and what spinning in a collective may add
+SPINNING_EFFORT = 0.05
 BUSY_SHARE = 0.85
 HARDER_FACTOR = 1.6
 _WAITS_UNEXPLAINED = (UNNAMED, "workers-blocked")
@@ -29,6 +30,10 @@ class Rank:
     trainer: Trainer | None
     watch: StallWatch
     key: object
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.trainer is not None and self.trainer.family.trainer.rank is not None
 
     @property
     def busy(self) -> float:
@@ -58,9 +63,8 @@ def _launch(node: NodeState, trainer: Trainer | None, key: object) -> object:
         return process.launch
     if process.parent in node.processes.trainers:  # rank 0 started the others
         process = node.processes.by_pid[process.parent]
-    # Siblings that differ only in their numbers. Other arguments mean another experiment.
-    words = re.sub(r"\d+", "", process.command).split()
-    return (node.name, process.parent, process.user, tuple(words if process.rank is None else words[:2]))
+    script = re.sub(r"\d+", "", process.command).split()[:2]
+    return (node.name, process.parent, process.user, tuple(script))
 
 
 def device_stragglers(nodes: Sequence[NodeDiagnosis], claims: list[Claim]) -> list[Claim]:
@@ -117,6 +121,8 @@ def _starved(ranks: list[Rank], own: dict[Rank, Claim]) -> Found | None:
             return cause(rank) == UNNAMED and _has_looked(rank) and abs(rank.busy - worst.busy) < 0.15
         if rank.busy < BUSY_SHARE or rank.effort is None or worst.effort is None:
             return False
+        if SPINNING_EFFORT < rank.effort < 0.6 * worst.effort and not rank.is_numbered:
+            return False  # a lighter experiment from the same script
         # Doing the same work, it draws what the slow rank draws. Working flat out, it would draw far more.
         flat_out = worst.effort / worst.busy if worst.busy > 0.1 else 0.3
         return rank.effort <= min(
@@ -145,7 +151,7 @@ def _overworked(ranks: list[Rank]) -> Found | None:
     waiting = [(effort, rank) for effort, rank in efforts if effort * HARDER_FACTOR <= top]
     if top < 0.25 or 2 * len(waiting) < len(ranks) or not all(rank.busy >= BUSY_SHARE for rank in ranks):
         return None
-    if not all(rank.trainer and rank.trainer.family.trainer.rank is not None for rank in ranks):
+    if not all(rank.is_numbered for rank in ranks):
         return None  # a sweep of unequal experiments looks just the same
     return slow, [rank for _, rank in waiting], 1 - median_high(effort for effort, _ in waiting) / top
 

@@ -19,17 +19,28 @@ class HostState:
     def __init__(self) -> None:
         self.cores: deque[CoreTimes] = deque(maxlen=6)
         self.totals: deque[tuple[float, Host]] = deque(maxlen=2)
+        self._shares: dict[bool, list[float | None]] = {}
 
     @property
     def latest(self) -> Host | None:
         return self.totals[-1][1] if self.totals else None
 
+    def add_cores(self, cores: CoreTimes) -> None:
+        self.cores.append(cores)
+        self._shares.clear()
+
     def forget(self) -> None:
+        self._shares.clear()
         self.cores.clear()
         self.totals.clear()
 
     def core_shares(self, *, smooth: bool = False) -> list[float | None]:
         """How busy each core was over the last interval, or the last few."""
+        if smooth not in self._shares:
+            self._shares[smooth] = self._core_shares(smooth)
+        return self._shares[smooth]
+
+    def _core_shares(self, smooth: bool) -> list[float | None]:
         if len(self.cores) < 2:
             return []
         before, after = self.cores[0 if smooth else -2], self.cores[-1]

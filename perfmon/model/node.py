@@ -48,7 +48,7 @@ class NodeState:
         self.collectors[sample.source] = _working(sample.source)
         match reading:
             case CoreTimes():
-                self.host.cores.append(reading)
+                self.host.add_cores(reading)
             case ProcessTimes():
                 self.processes.add_times(time, reading)
             case Gpus():

@@ -11,7 +11,6 @@ import contextlib
 import json
 import os
 import random
-import shutil
 import signal
 import statistics
 import sys
@@ -21,6 +20,8 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
+from perfmon.recording.reader import Recording
+from tests.rigs.published import publish
 from tests.rigs.scenarios import SCENARIOS
 from tests.rigs.workloads import PERFMON, bench_for, can_set_quota
 
@@ -43,7 +44,7 @@ def observe(name, keep):
     with contextlib.ExitStack() as stack:
         bench = bench_for(stack, name)
         trainer = bench.train(name, "--seconds", 600)
-        time.sleep(3 + random.random() if not scenario.compile_seconds else 0)
+        time.sleep(0 if scenario.compile_seconds else random.uniform(1, 3))
         attached = time.time()
         recording = bench.folder / "run.jsonl.gz"
         monitor = bench.start(
@@ -56,7 +57,7 @@ def observe(name, keep):
             os.killpg(trainer.pid, signal.SIGKILL)
             dips = [float(line.split()[1]) for line in trainer.stdout if line.startswith("dip")]
         if keep:
-            shutil.copy(recording, keep)
+            publish(Recording(recording).samples(), keep)
     dips = [dip - attached for dip in dips if dip > attached]
     deadline = dips[1] + 1.0 if len(dips) > 1 else DEADLINE_SECONDS
     return [(moment - attached, finding) for moment, finding in tops], deadline
@@ -104,7 +105,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--keep", type=Path, help="a folder for the recordings")
+    parser.add_argument("--keep", type=Path, help="a folder for the recordings, such as fixtures/runs")
     parser.add_argument("--no-advice", action="store_true", help="skip the reruns with the advised workers")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the workloads are ended too
@@ -113,7 +114,7 @@ def main():
     for run in range(args.runs):
         for name in names:
             scenario = SCENARIOS[name]
-            tops, deadline = observe(name, args.keep and args.keep / f"{name}.{run}.jsonl.gz")
+            tops, deadline = observe(name, args.keep and args.keep / f"{name}{'+' * run}.jsonl.gz")
             said, since, right = score(scenario.cause, tops, deadline)
             table[scenario.cause, said] += 1
             results[scenario.cause is None].append(right)

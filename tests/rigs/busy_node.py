@@ -11,7 +11,6 @@ import os
 import random
 import select
 import signal
-import subprocess
 import threading
 import time
 
@@ -68,7 +67,7 @@ def main():
     for index in range(args.gpus):
         fork(trainer, index, args.workers, args.stalled)
     for _ in range(args.others):
-        subprocess.Popen(["sleep", "infinity"], preexec_fn=die_with_parent)
+        fork(os.execvp, "sleep", ["sleep", "infinity"])
     print("ready", flush=True)
     signal.pause()
 

@@ -56,7 +56,7 @@ class Scenario:
     @property
     def seconds(self) -> int:
         """How long it must be watched."""
-        return 34 if self.leak_mib else 16 if self.periodic or self.step >= 1 else 11
+        return 26 if self.leak_mib else 15 if self.periodic or self.step >= 1 else 10
 
 
 SCENARIOS = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfmon.diagnosis.roofs import nearer_roof
 from perfmon.reports.figures import Spread, known, mean, ratio, scaled, spread, total
 from perfmon.reports.recorded.devices import TILE_STATES, GpuTotals
 from perfmon.reports.recorded.findings import RunFinding, gpu_time
@@ -158,9 +159,7 @@ def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, int]:
 def _nearer_roof(gpus: Sequence[DeviceFigures]) -> str | None:
     pipes = mean(gpu.pipe_active_percent for gpu in gpus)
     dram = mean(gpu.dram_active_percent for gpu in gpus)
-    if pipes is None or dram is None or not pipes + dram:
-        return None
-    return "compute" if pipes >= dram else "memory"
+    return nearer_roof(pipes, dram)
 
 
 def _spread(values: Sequence[float | None]) -> Spread | None:

@@ -88,7 +88,7 @@ def _roofline(gpu: GpuView) -> str:
     if not pipes:
         return "needs GPM's pipe and DRAM activity (NVIDIA Hopper and later)"
     roof = nearer_roof(max(pipes), gpu.dram_active_percent)
-    return f"the {roof} roof is nearer" if roof else "neither roof is nearer"
+    return f"the {roof} roof is nearer" if roof else "it is doing nothing"
 
 
 def _traffic(received: float | None, sent: float | None, both: float | None = None) -> str | None:
