@@ -12,10 +12,10 @@ import pytest
 from tests.rigs import vendor_tools
 from tests.rigs.commands import once, perfmon, python, refusal, started
 from tests.rigs.live_collectors import without_nvml
-from tests.rigs.workloads import PERFMON
+from tests.rigs.workloads import PERFMON, ordinary_user
 
 BUSY = "print(flush=True)\nwhile True: pass"
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_root = pytest.mark.skipif(not ordinary_user(), reason="needs root, and an installation that others may run")
 
 
 def open_to_all(folder):

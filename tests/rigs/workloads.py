@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -23,6 +24,19 @@ CPU_CGROUP = Path("/sys/fs/cgroup/cpu")
 
 def can_set_quota():
     return os.geteuid() == 0 and (CPU_CGROUP / "cpu.cfs_quota_us").exists()
+
+
+@cache
+def ordinary_user():
+    """Popen's options to drop root. Empty if we are not root, or only root may run this installation."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    with contextlib.suppress(OSError):
+        if subprocess.run([*PERFMON, "--help"], cwd="/", capture_output=True, **options).returncode == 0:
+            return options
+    return {}
 
 
 class Bench:
@@ -46,12 +60,10 @@ class Bench:
         if tiles:
             self.tools = vendor_tools.install(self.folder, "sntilestat")
             self.environment |= self.tools.environment
-        self.user = {}
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            self.user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self.user = ordinary_user()
+        if self.user:
             for path in (self.folder, *self.folder.iterdir()):
-                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+                os.chown(path, self.user["user"], self.user["group"])
 
     def start(self, command, **options):
         defaults = {
