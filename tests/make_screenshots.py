@@ -31,7 +31,9 @@ def main():
     frames = [picture(lesson_at("too-few-workers", second + 0.5).draw(104, 26)) for second in range(4, 32)]
     palette = frames[-1].quantize(96)
     first, *rest = (frame.quantize(palette=palette, dither=0) for frame in frames)
-    first.save(FOLDER / "stall.gif", save_all=True, append_images=rest, duration=[300] * len(rest) + [2500], loop=0)
+    first.save(
+        FOLDER / "stall.gif", save_all=True, append_images=rest, duration=[300] * len(rest) + [2500], loop=0
+    )
 
 
 if __name__ == "__main__":

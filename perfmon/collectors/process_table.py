@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shlex
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,8 @@ from perfmon.units import format_ranges
 
 COMMAND_LIMIT = 1024
 SETTLED_SECONDS = 3.0  # a younger process may still be about to exec
-_RANK_VARIABLES = (b"RANK", b"OMPI_COMM_WORLD_RANK", b"PMIX_RANK", b"PMI_RANK", b"SLURM_PROCID")
+_RANK_VARIABLES = (b"RANK", b"OMPI_COMM_WORLD_RANK", b"PMIX_RANK", b"PMI_RANK")
+_SLURM_RANK = b"SLURM_PROCID"  # every process of a job has one, its shells too
 _LAUNCH_VARIABLES = (
     (b"MASTER_PORT", b"MASTER_ADDR"),
     (b"PMIX_NAMESPACE",),
@@ -29,15 +31,23 @@ def user_name(uid: int | None) -> str:
         return str(uid)
 
 
-def parse_rank(environment: bytes) -> tuple[int | None, str | None]:
+def parse_rank(environment: bytes, slurm: bool = True) -> tuple[int | None, str | None]:
     """The rank, and a hash that all ranks of one launch share. No variable's value is kept."""
     variables = dict(entry.partition(b"=")[::2] for entry in environment.split(b"\0"))
-    values = (variables.get(name, b"") for name in _RANK_VARIABLES)
+    values = (variables.get(name, b"") for name in _RANK_VARIABLES + (_SLURM_RANK,) * slurm)
     rank = next((int(value) for value in values if value.isdigit() and len(value) < 9), None)
     for names in _LAUNCH_VARIABLES:
         if names[0] in variables:
             return rank, f"{zlib.crc32(b' '.join(variables.get(name, b'') for name in names)):08x}"
     return rank, None
+
+
+def _environment(pid: int) -> bytes:
+    return procfs.read_bytes(f"/proc/{pid}/environ", 1 << 18)
+
+
+def launcher_rank(pid: int) -> int | None:
+    return parse_rank(_environment(pid), slurm=False)[0]
 
 
 @dataclass(frozen=True)
@@ -50,8 +60,10 @@ class _Lasting:
 
 def _read_lasting(pid: int, name: str, watched: bool) -> _Lasting:
     words = procfs.read_bytes(f"/proc/{pid}/cmdline", COMMAND_LIMIT).rstrip(b"\0")
-    command = words.replace(b"\0", b" ").decode(errors="replace") or f"[{name}]"
-    environment = procfs.read_bytes(f"/proc/{pid}/environ", 1 << 18) if watched else b""
+    program, *arguments = words.decode(errors="replace").split("\0")
+    # Quotes show where an argument with spaces ends, which masking a secret needs to know.
+    command = " ".join([program, *(shlex.quote(a) if " " in a else a for a in arguments)]) or f"[{name}]"
+    environment = _environment(pid) if watched else b""
     return _Lasting(user_name(procfs.owner(pid)), command, *parse_rank(environment))
 
 

@@ -5,14 +5,14 @@ import pwd
 import time
 from collections.abc import Iterable, Sequence
 
-from perfmon.collectors import procfs
+from perfmon.collectors import leads, procfs
 from perfmon.collectors.base import Board, Collector, Failed, Settings
 from perfmon.collectors.census import Census, all_pids
 from perfmon.collectors.holders import holders_idle_percent, is_local_holder
 from perfmon.collectors.probe import Prober
 from perfmon.collectors.process_table import ProcessTable
 from perfmon.collectors.threads import DaemonThread
-from perfmon.families import WORKER_NAME, Family, find_families
+from perfmon.families import Family, find_families
 from perfmon.samples import AnyReading
 from perfmon.samples.job import Jobs
 from perfmon.samples.processes import Processes, ProcessTimes, Writes
@@ -48,6 +48,7 @@ class ProcessCollector(Collector):
         self._adopted: set[int] = set()  # children that only a deep walk finds
         self._families: dict[int, Family] = {}
         self._trainers_found: set[int] = set()
+        self._ranks_found: set[int] = set()
         self._probe_until: dict[int, float] = {}
         self._table_due = self._deep_walk_due = 0.0
         self._last_pid = self._deep_walk_pid = 0
@@ -67,7 +68,7 @@ class ProcessCollector(Collector):
         idle = holders_idle_percent(self.board)
         holders = {pid: self._holders.get(pid) or is_local_holder(pid) for pid in idle}
         busiest = [] if settings.pids else self._census.busiest(self._uid, settings.interval, self._watched)
-        self._find_trainers_among(pid for pid in busiest if pid not in self._listed or now >= self._table_due)
+        self._follow_leads(pid for pid in busiest if pid not in self._listed or now >= self._table_due)
         watched = self._choose(holders, now) | self._job_pids()
         cpu_ms = {
             pid: used for pid in (*sorted(watched), *busiest) if (used := procfs.cpu_ms(pid)) is not None
@@ -89,14 +90,12 @@ class ProcessCollector(Collector):
             readings.append(probes)
         return readings
 
-    def _find_trainers_among(self, pids: Iterable[int]) -> None:
-        """With no device to lead to it, a trainer is found through its named workers."""
-        for pid in pids:
-            stat = procfs.stat(pid)
-            if stat and stat.name == WORKER_NAME and (parent := procfs.stat(stat.parent)):
-                served = b"multiprocessing.forkserver" in procfs.read_bytes(f"/proc/{stat.parent}/cmdline")
-                if stat.parent > 1:  # not an orphan
-                    self._trainers_found.add(parent.parent if served else stat.parent)
+    def _follow_leads(self, busy: Iterable[int]) -> None:
+        for pid in busy:
+            if trainer := leads.trainer_of(pid):
+                self._trainers_found.add(trainer)
+            if pid not in self._ranks_found:
+                self._ranks_found.update(leads.ranks_beside(pid))
 
     def _job_pids(self) -> set[int]:
         """Not roots: their descendants include the Slurm processes that the list leaves out."""
@@ -109,7 +108,9 @@ class ProcessCollector(Collector):
         if self.settings.pids:
             roots = set(self.settings.pids)
         else:
-            roots = {pid for pid, local in holders.items() if local} | self._trainers_found
+            roots = (
+                {pid for pid, local in holders.items() if local} | self._trainers_found | self._ranks_found
+            )
             if self.settings.user:
                 roots = {pid for pid in roots if procfs.owner(pid) == self._uid}
         last_pid = procfs.last_pid()
@@ -155,6 +156,7 @@ class ProcessCollector(Collector):
         if not processes and not procfs.stat(os.getpid()):
             raise Failed("/proc cannot be read")
         self._listed = {process.pid for process in processes}
+        self._ranks_found &= self._listed
         self._families = find_families(processes, local)
         self._trainers_found = {pid for pid, family in self._families.items() if family.workers} - local
         self._workers = {

@@ -15,7 +15,9 @@ from tests.rigs.live_collectors import without_nvml
 from tests.rigs.workloads import PERFMON, ordinary_user
 
 BUSY = "print(flush=True)\nwhile True: pass"
-needs_root = pytest.mark.skipif(not ordinary_user(), reason="needs root, and an installation that others may run")
+needs_root = pytest.mark.skipif(
+    not ordinary_user(), reason="needs root, and an installation that others may run"
+)
 
 
 def open_to_all(folder):

@@ -72,7 +72,7 @@ def test_the_recorder_never_loads_the_screen_or_the_diagnosis(tmp_path):
 def test_a_recording_is_private_keeps_no_secret_and_is_never_overwritten(tmp_path):
     path = tmp_path / "run.jsonl.gz"
     with python(
-        "import time; time.sleep(99)", "--api-key", "hunter2", environment={"HIDDEN": "swordfish"}
+        "import time; time.sleep(99)", "--api-key", "two words hunter2", environment={"HIDDEN": "swordfish"}
     ) as target:
         perfmon("record", path, "--duration", 0.5, "--pid", target.pid)
     text = gzip.decompress(before := path.read_bytes())

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -13,8 +14,10 @@ from perfmon.collectors.mpi import MpiCollector, mpi_code
 from perfmon.errors import PerfmonError
 from perfmon.recording.reader import Recording
 from perfmon.samples.processes import MpiSamples
+from tests.rigs.commands import started
 from tests.rigs.reporting import data
 from tests.rigs.waiting import wait_for
+from tests.rigs.workloads import PERFMON
 
 MAPS = """\
 1000-2000 r-xp 0 08:01 1 /home/sim/solver
@@ -116,3 +119,28 @@ def test_real_open_mpi(imbalance, tmp_path, factor, slow):
     assert report["slow_ranks"] == slow
     assert [finding["cause"] for finding in report["findings"]] == ["straggler"] * len(slow)
     assert bool(report["waited_seconds"]) == bool(slow)
+
+
+def test_a_running_mpirun_is_found_with_no_flags_but_mpi(imbalance):
+    mpirun = ["taskset", "-c", max(os.sched_getaffinity(0)), "mpirun", "--allow-run-as-root", "-np", 2]
+    mpirun += [
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        "--mca",
+        "mpi_yield_when_idle",
+        0,
+        "--mca",
+        "btl",
+        "self,vader",
+    ]
+    with (
+        started([*mpirun, imbalance, 8, 100_000]),
+        started([*PERFMON, "--json", "--mpi", "--duration", 60]) as live,
+    ):
+        node = next(node for line in live.stdout if (node := json.loads(line)["nodes"][0])["findings"])
+    ranks = {process["rank"]: process for process in node["processes"] if process["role"] == "rank"}
+    assert [(finding["cause"], finding["pids"]) for finding in node["findings"]] == [
+        ("straggler", [ranks[1]["pid"]])
+    ]
+    assert ranks[0]["mpi_percent"] > ranks[1]["mpi_percent"]

@@ -201,7 +201,7 @@ def _rank_remarks(frame: Frame, any_ranks: bool, shares: list[float], usual: flo
     return [
         [
             (
-                why or "Time in MPI is not sampled yet. Other nodes and recordings need --mpi.",
+                why or "No time in MPI so far. A recording has it only if made with --mpi.",
                 "dim",
             )
         ]
