@@ -26,7 +26,7 @@ def parse_captions(text: str) -> Captions:
     title, simulated = "", ""
     timed: list[tuple[float, str]] = []
     for raw in text.splitlines():
-        line = raw.strip(" \t,;")
+        line = raw.strip(" \t;").lstrip(",")
         match = _TIMED.fullmatch(line) if not raw.startswith(("  ", "\t")) else None
         offset = parse_offset(match[1].rstrip(":")) if match else None
         key, _, value = line.partition(":")

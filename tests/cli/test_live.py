@@ -225,4 +225,4 @@ def test_doctor_says_what_ran_and_what_made_no_sense(job, tmp_path):
     text = perfmon("doctor", environment=job.environment | tools.environment).stdout
     status = dict(line.split()[:2] for line in text.splitlines()[2:] if line[:1].strip())
     assert (status["nvml"], status["sntilestat"], status["rocm-smi"]) == ("ok", "ok", "failed")
-    assert "sntilestat --json" in text and "{not json" in text and "\x1b" not in text
+    assert "ran: " + str(tools.folder) in text and "{not json" in text and "\x1b" not in text

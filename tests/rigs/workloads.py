@@ -59,6 +59,7 @@ class Bench:
             self.environment |= simgpu.make_node(self.folder, gpus)
         if tiles:
             self.tools = vendor_tools.install(self.folder, "sntilestat")
+            self.tools.configure("sntilestat", rdus=4)
             self.environment |= self.tools.environment
         self.user = ordinary_user()
         if self.user:

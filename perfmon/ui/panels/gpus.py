@@ -96,7 +96,7 @@ def _row(gpu: GpuView, trends: Trends | None, table: Table, chosen: object) -> L
     elif "history" in widths and trends:
         cells["history"] = (
             sparkline(trends.activity.get(gpu.id, ()), widths["history"]),
-            "good-deep" if colour == "good" else colour,
+            "bad" if colour == "bad" else "good-deep",
         )
     return table.row(cells, "dim" if not gpu.ours and name_style == "bold" else None)
 

@@ -1,7 +1,7 @@
 """The process tree, with each trainer's loader workers summed up in one row."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -58,8 +58,8 @@ def _matches(process: ProcessView, wanted: str) -> bool:
     return wanted in f"{process.pid} {process.user} {process.name} {process.command} {process.role}".lower()
 
 
-def entries(processes: Sequence[ProcessView], choices: Choices) -> list[Entry]:
-    """The tree in the order shown. The jobs that hold devices come first; a filter makes it a flat list."""
+def entries(processes: Sequence[ProcessView], suspects: Collection[int], choices: Choices) -> list[Entry]:
+    """The tree in the order shown. Jobs come first, the suspects at their head; a filter makes it a flat list."""
     order = SORTS[choices.sort]
     if choices.filter:
         found = (process for process in processes if _matches(process, choices.filter.lower()))
@@ -90,7 +90,10 @@ def entries(processes: Sequence[ProcessView], choices: Choices) -> list[Entry]:
         jobs_first = choices.sort == "cpu"
         below = sorted(
             below,
-            key=lambda p: (not p.ours, *((0, p.pid) if jobs_first and p.pid in leading else (1, order(p)))),
+            key=lambda p: (
+                not p.ours,
+                *((-(p.pid in suspects), p.pid) if jobs_first and p.pid in leading else (1, order(p))),
+            ),
         )
         for process in below:
             last = process is below[-1]
@@ -165,7 +168,7 @@ def _process_cells(entry: Entry, node: NodeView) -> dict[str, Cell]:
 
 
 def process_panel(node: NodeView, choices: Choices, panel: Panel, height: int | None) -> Drawn:
-    listed = entries(node.processes, choices)
+    listed = entries(node.processes, {pid for finding in node.findings for pid in finding.pids}, choices)
     keys: list[object] = [entry.key for entry in listed]
     rows = len(listed) if height is None else height - panel.edges - 1
     shown = window(len(listed), keys.index(choices.chosen) if choices.chosen in keys else 0, rows)

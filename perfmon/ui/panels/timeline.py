@@ -13,6 +13,7 @@ from perfmon.ui.lines import Line, Panel, joined
 from perfmon.units import duration
 
 AXIS = 5
+LEAST_SPAN = 45  # intervals
 _GAP = Point(None, None, None, None)
 _BAND = re.compile("b+")
 
@@ -56,9 +57,13 @@ def timeline(node: NodeView, trends: Trends, panel: Panel, height: int) -> list[
 
 
 def _columns(trends: Trends, cells: int) -> tuple[list[Point], int]:
-    """Two points to a cell, and how many intervals they span. A wide chart draws each point twice."""
+    """Two points to a cell, and how many intervals they span. A wide or young chart draws each point wider."""
     points = list(trends.points)
     repeat = 1 if 2 * cells <= HISTORY + 30 else 2 * -(-cells // (HISTORY + 30))
+    while cells // repeat >= max(LEAST_SPAN, len(points)):
+        repeat *= 2
+    if repeat > 1 and cells * 2 // (repeat + 2) >= max(LEAST_SPAN, len(points)):
+        repeat += 2
     if repeat > 1:
         points = [point for point in points[-(2 * cells // repeat + 1) :] for _ in range(repeat)]
     elif trends.count % 2 and points:  # keep the pairs as they were, so that the chart scrolls whole cells
