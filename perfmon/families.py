@@ -1,7 +1,7 @@
 """Which processes are trainers, and which of their descendants are loader workers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from perfmon.samples.processes import Process
@@ -38,13 +38,13 @@ def find_families(processes: Iterable[Process], holders: Collection[int]) -> dic
         if process.name == WORKER_NAME and (owner := _owner(process, by_pid, trainers)):
             trainers.add(owner.pid)
 
-    def descendants(pid: int) -> Iterator[Process]:
-        for child in children.get(pid, ()):
-            if child.pid not in trainers:
-                yield child
-                yield from descendants(child.pid)
+    def descendants(pid: int) -> list[Process]:
+        found = [child for child in children.get(pid, ()) if child.pid not in trainers]
+        for process in found:  # which grows as it is walked
+            found += [child for child in children.get(process.pid, ()) if child.pid not in trainers]
+        return found
 
-    return {pid: _family(by_pid[pid], list(descendants(pid)), by_pid) for pid in sorted(trainers)}
+    return {pid: _family(by_pid[pid], descendants(pid), by_pid) for pid in sorted(trainers)}
 
 
 def _owner(worker: Process, by_pid: dict[int, Process], trainers: set[int]) -> Process | None:

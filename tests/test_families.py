@@ -44,3 +44,8 @@ def test_ranks_started_by_rank_0_are_not_its_workers():
 
 def test_a_worker_that_holds_a_device_is_still_a_worker():
     assert workers([process(2, 1), process(3, 2, name="pt_data_worker")], {2, 3}) == {2: ([3], False)}
+
+
+def test_a_very_deep_tree():
+    (family,) = find_families([process(pid, pid - 1, f"level {pid}") for pid in range(2, 3000)], {2}).values()
+    assert len(family.helpers) == 2997

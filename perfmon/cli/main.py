@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from perfmon.cli.options import choose_live, display_options, live_options
-from perfmon.errors import PerfmonError
+from perfmon.errors import TOO_LARGE, PerfmonError
 from perfmon.text import plain
 
 # Each is the click command of that name in the module of that name, beside this one.
@@ -83,6 +83,8 @@ def main() -> None:
         perfmon(prog_name="perfmon")
     except PerfmonError as error:
         sys.exit(f"perfmon: {plain(str(error))}")
+    except OverflowError:
+        sys.exit(f"perfmon: {TOO_LARGE}")
     except BrokenPipeError:
         os._exit(0)  # whoever read our output has had enough
     except OSError as error:  # such as a full disk under standard output

@@ -9,6 +9,7 @@ import msgspec
 from perfmon.model.snapshot import Finding
 
 SWITCH_SECONDS = 2.5  # a new cause must last this long to replace a named one
+SHORT_SECONDS = 15.0
 MAX_EPISODES = 2000
 UNNAMED = "host-stall"
 PERIODIC = frozenset({"checkpoint", "worker-restart"})
@@ -16,6 +17,9 @@ WARNINGS = frozenset({"unused-device", "throttled", "memory-growth"})
 
 # Seconds lost between two times, by device id or, with no device, by "pid N".
 Loss = Callable[[float, float], dict[str, float]]
+
+Key = tuple[str, tuple[str, object]]  # a node and a subject
+Group = tuple[str, tuple[str, object], str]  # and a cause
 
 
 def no_loss(start: float, end: float) -> dict[str, float]:
@@ -71,8 +75,8 @@ class Ledger:
 
     def __init__(self) -> None:
         self.episodes: deque[Episode] = deque()
-        self._standing: dict[tuple[str, tuple[str, object]], _Standing] = {}
-        self._periodic: dict[tuple[str, tuple[str, object], str], Episode] = {}
+        self._standing: dict[Key, _Standing] = {}
+        self._series: dict[Group, Episode] = {}
         self._dropped: dict[tuple[str, str, str], float] = {}
 
     def update(self, claims: Iterable[Claim], now: float) -> dict[str, list[Finding]]:
@@ -87,15 +91,40 @@ class Ledger:
         for claim in claims:
             standing = self._settle(claim, now, before)
             findings.setdefault(claim.node, []).append(standing.episode.finding)
-        for standing in before.values():
-            standing.episode.open = False
+        for key, standing in before.items():
+            episode = standing.episode
+            # Ranks may starve in turn, with a moment between in which none stands out.
+            if (
+                episode.cause == "straggler"
+                and now - episode.end < SWITCH_SECONDS
+                and episode.node in findings
+            ):
+                self._standing[key] = standing
+                findings[episode.node].append(episode.finding)
+            else:
+                self._close(episode, (*key, episode.cause))
         for listed in findings.values():
             listed.sort(key=severity)
         return findings
 
-    def _settle(
-        self, claim: Claim, now: float, ended: dict[tuple[str, tuple[str, object]], _Standing]
-    ) -> _Standing:
+    def _close(self, episode: Episode, group: Group) -> None:
+        """Short episodes of one kind are listed as one, with their period."""
+        episode.open = False
+        if (
+            episode.cause in PERIODIC
+            or episode.end - episode.start > SHORT_SECONDS
+            or episode not in self.episodes
+        ):
+            return
+        first = self._series.setdefault(group, episode)
+        if first is not episode:
+            self.episodes.remove(episode)
+            first.finding, first.end = episode.finding, episode.end
+            first.dips, first.last_dip = max(1, first.dips) + 1, episode.start
+            for device, seconds in episode.lost.items():
+                first.lost[device] = first.lost.get(device, 0.0) + seconds
+
+    def _settle(self, claim: Claim, now: float, ended: dict[Key, _Standing]) -> _Standing:
         key, cause = (claim.node, claim.subject), claim.finding.cause
         standing = self._standing.get(key)
         if not standing:
@@ -113,7 +142,7 @@ class Ledger:
         self._count(standing, claim)
         return standing
 
-    def _withdraw_unnamed(self, claim: Claim, ended: dict[tuple[str, tuple[str, object]], _Standing]) -> None:
+    def _withdraw_unnamed(self, claim: Claim, ended: dict[Key, _Standing]) -> None:
         """A stall that has just been explained under another subject is the same episode."""
         for standing in ended.values():
             episode = standing.episode
@@ -128,14 +157,14 @@ class Ledger:
 
     def _open(self, claim: Claim, start: float) -> _Standing:
         group = (claim.node, claim.subject, claim.finding.cause)
-        episode = self._periodic.get(group)
+        episode = self._series.get(group) if claim.finding.cause in PERIODIC else None
         if episode:
             episode.open, start = True, max(start, episode.end)
         else:
             episode = Episode(claim.node, claim.finding, claim.label, start, start)
             self.episodes.append(episode)
             if claim.finding.cause in PERIODIC:
-                self._periodic[group] = episode
+                self._series[group] = episode
             if len(self.episodes) > MAX_EPISODES:
                 self._drop_oldest()
         return _Standing(episode, start)
@@ -143,7 +172,7 @@ class Ledger:
     def _drop_oldest(self) -> None:
         if oldest := next((episode for episode in self.episodes if not episode.open), None):
             self.episodes.remove(oldest)
-            self._periodic = {group: kept for group, kept in self._periodic.items() if kept is not oldest}
+            self._series = {group: kept for group, kept in self._series.items() if kept is not oldest}
             _add_losses(self._dropped, oldest)
 
     def _count(self, standing: _Standing, claim: Claim) -> None:
@@ -169,7 +198,7 @@ class Ledger:
         }
         for whole in known:
             part = standing.get((whole.node, whole.cause, whole.label))
-            if part and whole.start < part.start < whole.end and whole.cause not in PERIODIC:
+            if part and whole.start < part.start < whole.end and not whole.dips:
                 missed = (part.start - whole.start) / (whole.end - whole.start)
                 part.lost = {key: lost + missed * whole.lost.get(key, 0.0) for key, lost in part.lost.items()}
                 part.start = whole.start

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from perfmon.diagnosis.case import Case, Stall
+from perfmon.diagnosis.pauses import SAVE_ADVICE
 from perfmon.model.snapshot import Finding
 from perfmon.text import plural
 from perfmon.units import format_ranges, parse_ranges, rate, share
@@ -170,7 +171,7 @@ def constant_saving(case: Case) -> Finding | None:
         "checkpoint",
         "the trainer keeps writing",
         [f"the trainer writes {rate(written[2] / written[0])}", "it does not wait for data"],
-        "Save less often, or save from a background thread (torch.distributed.checkpoint.async_save)",
+        SAVE_ADVICE,
     )
 
 

@@ -12,6 +12,8 @@ from perfmon.model.snapshot import Finding
 from perfmon.model.trainer import Trainer
 from perfmon.units import duration, size
 
+EDGE_SECONDS = 0.17  # a dip's first and last moments lie in the samples beside it
+SAVE_ADVICE = "Save less often, or in the background (torch.distributed.checkpoint.async_save)"
 SAVE_BYTES = 4e6
 SAVE_CONTRAST = 4.0  # over what the trainer writes at other times
 SETTLE_SECONDS = 1.5  # after a dip ends, the readings that explain it have all arrived
@@ -82,18 +84,17 @@ class Pauses:
         if dips and activity.dips and (latest := activity.dips[-1]) is not dips[-1]:
             young = latest.seconds < 2 * dips[-1].seconds and activity.end - latest.end <= SETTLE_SECONDS
             dips += [latest] if young and self.is_current(activity) else []
-        edge = 0.17  # a dip's first and last moments lie in the samples beside it
-        spans = ((max(start, dip.start - edge), min(end, dip.end + edge)) for dip in dips)
+        spans = ((max(start, dip.start - EDGE_SECONDS), min(end, dip.end + EDGE_SECONDS)) for dip in dips)
         return sum(activity.idle_seconds(first, last) for first, last in spans if last > first)
 
 
 def _length(dip: Dip, activity: Activity) -> float:
-    return max(dip.seconds, activity.idle_seconds(dip.start - 0.17, dip.end + 0.17))
+    return max(dip.seconds, activity.idle_seconds(dip.start - EDGE_SECONDS, dip.end + EDGE_SECONDS))
 
 
 def _explain(trainer: Trainer, dip: Dip) -> Pause | None:
     births = [born for born in trainer.worker_births if dip.start - 1 <= born <= dip.end]
-    _, sent, stored = trainer.written(dip.start - 0.17, dip.end) or (0.0, 0, 0)
+    _, sent, stored = trainer.written(dip.start - EDGE_SECONDS, dip.end) or (0.0, 0, 0)
     written = stored if births else max(sent, stored)  # a parent inherits what its dead workers sent it
     saving = written >= SAVE_BYTES and _stands_out(trainer, dip, written)
     if births and not (saving and births[0] > (dip.start + dip.end) / 2):
@@ -114,7 +115,7 @@ def _stands_out(trainer: Trainer, dip: Dip, written: int) -> bool:
     rates = sorted(
         max(new.sent_bytes - old.sent_bytes, new.stored_bytes - old.stored_bytes) / (after - before)
         for (before, old), (after, new) in pairwise(list(trainer.writes)[-20:])
-        if after > before and (after < dip.start - 0.17 or before > dip.end)
+        if after > before and (after < dip.start - EDGE_SECONDS or before > dip.end)
     )
     usual = rates[len(rates) // 4] if rates else None
     return usual is not None and written / (dip.seconds + 1) >= SAVE_CONTRAST * usual
@@ -131,7 +132,7 @@ def pause_finding(stall: Stall, pauses: Pauses, period: float | None) -> Finding
             "checkpoint",
             "training stops while the trainer saves",
             [dips, f"the trainer wrote {size(last.written)} during the last"],
-            "Save less often, or in the background (torch.distributed.checkpoint.async_save)",
+            SAVE_ADVICE,
             period_seconds=period,
         )
     return stall.finding(

@@ -1,15 +1,24 @@
 """Decides, for one device alone, whether it is stalled and since when."""
 
+from typing import NamedTuple
+
 from perfmon.model.activity import Activity, Dip
 from perfmon.model.devices import Device
 
 SUDDEN_WINDOW, SUDDEN_SECONDS = 3.0, 0.8  # this much idle time in that window is a stall
 STEADY_WINDOW, STEADY_SHARE = 8.0, 0.2  # and so is this share of a longer one
-CALM_SHARE = 0.12
+CALM_SHARE, MILD_SHARE, LULL_SECONDS = 0.12, 0.17, 20.0
 WARM_SECONDS = 1.5  # of work, before which a pause is still start-up
 WARM_SPAN = 2.5  # or this long doing a little work again and again
+LONG_DIP_SECONDS = 1.5
 DIP_MEMORY = 90.0
 ALIKE = 3.0  # dips within this factor in length are of one kind
+
+
+class Rhythm(NamedTuple):
+    period: float
+    share: float  # idle
+    is_long: bool  # too long to be the gap after a step
 
 
 def dips_like(activity: Activity, dip: Dip, since: float) -> list[Dip]:
@@ -47,14 +56,18 @@ class StallWatch:
         if self.since is None and idle < min(SUDDEN_SECONDS, STEADY_SHARE * known):
             return
         rhythm = self._rhythm(self.began)
-        self.window = max(SUDDEN_WINDOW, 1.3 * rhythm[0]) if rhythm else SUDDEN_WINDOW
-        if self._is_calm():
+        self.window = max(SUDDEN_WINDOW, 1.3 * rhythm.period) if rhythm else SUDDEN_WINDOW
+        if self._is_calm(rhythm):
             self.since = None
         elif self.since is None:
-            steady = known >= 4 and self._share(max(STEADY_WINDOW, self.window)) >= STEADY_SHARE
+            steady = (
+                known >= 4
+                and self._share(self.window) >= MILD_SHARE
+                and self._share(max(STEADY_WINDOW, self.window)) >= STEADY_SHARE
+            )
             sudden = activity.idle_seconds(max(self.began, end - SUDDEN_WINDOW), end) >= SUDDEN_SECONDS
             # A short gap after each long step is that job's normal life.
-            usual = rhythm is not None and rhythm[1] < STEADY_SHARE
+            usual = rhythm is not None and rhythm.share < STEADY_SHARE and not rhythm.is_long
             if steady or (sudden and not usual):
                 self.since = self._onset(self.began)
 
@@ -91,8 +104,8 @@ class StallWatch:
         activity = self.device.activity
         return activity.idle_share(max(self.began or 0.0, activity.end - seconds), activity.end) or 0.0
 
-    def _rhythm(self, began: float) -> tuple[float, float] | None:
-        """The period of the latest kind of dip, and the idle share over its last cycles."""
+    def _rhythm(self, began: float) -> Rhythm | None:
+        """Of the latest kind of dip, over its last cycles."""
         activity = self.device.activity
         recent = [dip for dip in activity.dips if dip.end > activity.end - DIP_MEMORY and dip.start >= began]
         if not recent:
@@ -104,25 +117,34 @@ class StallWatch:
         period = span / (len(alike) - 1)
         if activity.end - alike[-1].end > 2 * period + SUDDEN_WINDOW:
             return None
-        return period, activity.idle_share(alike[0].start, alike[-1].start) or 0.0
+        share = activity.idle_share(alike[0].start, alike[-1].start) or 0.0
+        return Rhythm(period, share, alike[-2].seconds >= LONG_DIP_SECONDS)
 
-    def _is_calm(self) -> bool:
-        if (
-            (pause := self.device.activity.pause)
-            and pause.seconds >= SUDDEN_SECONDS
-            and self.since is not None
-        ):
+    def _is_calm(self, rhythm: Rhythm | None) -> bool:
+        activity, recent = self.device.activity, self._share(self.window)
+        if rhythm and rhythm.is_long:  # the stall stands between long dips only if they cost enough
+            return (
+                recent < rhythm.share / 2
+                if rhythm.share >= CALM_SHARE
+                else self._share(SUDDEN_WINDOW) < CALM_SHARE
+            )
+        if self.since is None:
+            return recent < CALM_SHARE
+        if activity.pause and activity.pause.seconds >= SUDDEN_SECONDS:
             return False
-        return self._share(self.window) < CALM_SHARE or (
-            self.since is not None
-            and self.device.activity.end - self.since > 2.5 * self.window
-            and self._share(2.5 * self.window) < STEADY_SHARE - 0.04
+        # Some healthy jobs never get below the calm share. A steep fall, or a long lull, will do for them.
+        lull = max(LULL_SECONDS, 2.5 * self.window)
+        fell = recent < MILD_SHARE and self.lost_share() > 2 * MILD_SHARE
+        return (
+            recent < CALM_SHARE
+            or fell
+            or (activity.end - self.since > lull and self._share(lull) < MILD_SHARE)
         )
 
     def _onset(self, began: float) -> float:
         activity = self.device.activity
         time, earliest = activity.end, max(began, activity.start, activity.end - DIP_MEMORY)
-        while time > earliest and (activity.idle_share(time - self.window, time) or 0.0) >= CALM_SHARE:
+        while time > earliest and (activity.idle_share(time - SUDDEN_WINDOW, time) or 0.0) >= CALM_SHARE:
             time -= 0.25
         time = next((dip.start for dip in activity.dips if dip.start <= time <= dip.end), time - 0.25)
         return max(earliest, time)

@@ -8,6 +8,7 @@ from statistics import median_high
 from perfmon.diagnosis.claims import PERIODIC, UNNAMED, Claim
 from perfmon.diagnosis.node import NodeDiagnosis
 from perfmon.diagnosis.stall import StallWatch
+from perfmon.diagnosis.trainers import LEAST_LOOK_SECONDS
 from perfmon.model.devices import name_devices
 from perfmon.model.node import NodeState
 from perfmon.model.snapshot import Finding
@@ -32,8 +33,8 @@ class Rank:
     key: object
 
     @property
-    def is_numbered(self) -> bool:
-        return self.trainer is not None and self.trainer.family.trainer.rank is not None
+    def number(self) -> int | None:
+        return self.trainer.family.trainer.rank if self.trainer else None
 
     @property
     def busy(self) -> float:
@@ -52,12 +53,18 @@ class Rank:
         return max(0.0, sum(shares) / len(shares) - IDLE_POWER_SHARE) if len(shares) > 1 else None
 
 
+def _are_numbered(ranks: list[Rank]) -> bool:
+    """Experiments started from one batch script all inherit its rank, so the numbers must differ."""
+    numbers = {rank.number for rank in ranks}
+    return None not in numbers and len(numbers) == len({(rank.node.name, rank.key) for rank in ranks}) > 1
+
+
 def _launch(node: NodeState, trainer: Trainer | None, key: object) -> object:
     """The same for ranks that work together, as far as can be told."""
     if not trainer:
-        return (
-            ("job", node.job.id) if node.job else (node.name, "unseen") if not node.processes.table else key
-        )
+        if node.job:
+            return ("job", node.job.id)
+        return key if node.processes.table else node.name  # a vendor's log has no processes to tell by
     process = trainer.family.trainer
     if process.launch:
         return process.launch
@@ -76,7 +83,11 @@ def device_stragglers(nodes: Sequence[NodeDiagnosis], claims: list[Claim]) -> li
     launches: dict[object, list[Rank]] = {}
     for each in nodes:
         for key, (trainer, watches) in each.groups.items():
-            ranks = [Rank(each.node, trainer, watch, key) for watch in watches if watch.began is not None]
+            ranks = [
+                Rank(each.node, trainer, watch, key)
+                for watch in watches
+                if watch.began or (each.node.name, key) in stalls
+            ]
             launches.setdefault(_launch(each.node, trainer, key), []).extend(ranks)
     for launch, ranks in launches.items():
         if len(ranks) < 2:
@@ -98,7 +109,8 @@ def device_stragglers(nodes: Sequence[NodeDiagnosis], claims: list[Claim]) -> li
 
 def _draw_alike(nodes: Sequence[NodeDiagnosis]) -> bool:
     """The quick way out on a healthy job."""
-    watts = [w.device.power_history[-1] or 0 for each in nodes for w in each.watches.values() if w.warm]
+    readings = (w.device.reading for each in nodes for w in each.watches.values() if w.warm)
+    watts = [gpu.power_watts for gpu in readings if isinstance(gpu, Gpu) and gpu.power_watts]
     return len(watts) < 2 or max(watts) < 1.3 * min(watts) + 1
 
 
@@ -114,14 +126,14 @@ def _starved(ranks: list[Rank], own: dict[Rank, Claim]) -> Found | None:
     slow = sorted(slow or [rank for rank in ranks if cause(rank)], key=lambda rank: rank.busy)
     worst = slow[0]
     lost = (own[worst].finding.lost_percent or 0.0) / 100
-    chosen = set(slow)
+    chosen, numbered = set(slow), _are_numbered(ranks)
 
     def waits(rank: Rank) -> bool:
         if cause(rank):  # a peer that sleeps while it waits is idle too, with batches to spare
             return cause(rank) == UNNAMED and _has_looked(rank) and abs(rank.busy - worst.busy) < 0.15
         if rank.busy < BUSY_SHARE or rank.effort is None or worst.effort is None:
             return False
-        if SPINNING_EFFORT < rank.effort < 0.6 * worst.effort and not rank.is_numbered:
+        if SPINNING_EFFORT < rank.effort < 0.6 * worst.effort and not numbered:
             return False  # a lighter experiment from the same script
         # Doing the same work, it draws what the slow rank draws. Working flat out, it would draw far more.
         flat_out = worst.effort / worst.busy if worst.busy > 0.1 else 0.3
@@ -138,7 +150,7 @@ def _starved(ranks: list[Rank], own: dict[Rank, Claim]) -> Found | None:
 
 def _has_looked(rank: Rank) -> bool:
     loader = rank.trainer.loader(rank.node.now - 8) if rank.trainer else None
-    return bool(loader and loader.seconds >= 1.8)
+    return bool(loader and loader.seconds >= LEAST_LOOK_SECONDS)
 
 
 def _overworked(ranks: list[Rank]) -> Found | None:
@@ -151,7 +163,7 @@ def _overworked(ranks: list[Rank]) -> Found | None:
     waiting = [(effort, rank) for effort, rank in efforts if effort * HARDER_FACTOR <= top]
     if top < 0.25 or 2 * len(waiting) < len(ranks) or not all(rank.busy >= BUSY_SHARE for rank in ranks):
         return None
-    if not all(rank.is_numbered for rank in ranks):
+    if not _are_numbered(ranks):
         return None  # a sweep of unequal experiments looks just the same
     return slow, [rank for _, rank in waiting], 1 - median_high(effort for effort, _ in waiting) / top
 

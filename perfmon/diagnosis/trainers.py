@@ -6,6 +6,7 @@ from perfmon.diagnosis.case import Case, Stall
 from perfmon.diagnosis.claims import UNNAMED, Claim
 from perfmon.diagnosis.loader_rules import RULES, host_stall
 from perfmon.diagnosis.pauses import Pauses, pause_finding
+from perfmon.diagnosis.rest import excuse, is_overdue
 from perfmon.diagnosis.stall import STEADY_SHARE, StallWatch
 from perfmon.model.devices import name_devices
 from perfmon.model.node import NodeState
@@ -16,8 +17,6 @@ EVIDENCE_SECONDS = 8.0
 LEAST_LOOK_SECONDS = 1.8
 LEAST_IDLE_SECONDS = 0.6
 SETTLED_SECONDS, SETTLED_REFRESH_SECONDS = 12.0, 2.5  # a long-standing verdict is reconsidered less often
-REST_SECONDS = 30.0
-FIRST_BATCH_SECONDS = 30.0
 WAIT_SHARE, CALM_WAIT_SHARE = 0.35, 0.2  # with no device to judge by
 
 
@@ -38,15 +37,10 @@ class TrainerWatch:
         claims = []
         if trainer:
             self._pauses.update(trainer, watches[0])
-            if self._pauses.is_current(watches[0].device.activity):
+            if watches[0].warm and self._pauses.is_current(watches[0].device.activity):
                 claims.append(self._pause_claim(node, trainer, watches))
         stalled = [watch for watch in watches if watch.since is not None]
-        if (
-            not stalled
-            and trainer
-            and not watches[0].warm
-            and _first_batch_is_overdue(node, trainer, watches[0])
-        ):
+        if not stalled and trainer and not watches[0].warm and is_overdue(node, trainer, watches[0]):
             stalled = list(watches)
         if not stalled:
             self.state, self._noticed, self._last = "working", None, None
@@ -99,8 +93,8 @@ class TrainerWatch:
         rivals: int,
     ) -> list[Claim]:
         now, watch = node.now, stalled[0]
-        since = min(now - node.interval if w.since is None else w.since for w in stalled)
         self._noticed = self._noticed or now
+        since = min(w.since or self._noticed - node.interval for w in stalled)
         devices = [each.device for each in stalled]
         settled = (
             self._last
@@ -128,7 +122,7 @@ class TrainerWatch:
     def _explain(self, stall: Stall, watch: StallWatch, since: float, rivals: int) -> Finding | None:
         node, trainer = stall.node, stall.trainer
         case = _gather(stall, trainer, watch, since, rivals) if trainer else None
-        self.state = _excuse(stall, case) or "working"
+        self.state = excuse(stall, case) or "working"
         if self.state != "working":
             return None
         waited = node.now - (self._noticed or 0.0)
@@ -192,31 +186,3 @@ def _gather(stall: Stall, trainer: Trainer, watch: StallWatch, since: float, riv
         return None
     weighted_idle = sum(share * share for share in idle.values()) / sum(idle.values())
     return Case(stall, trainer, during, overall, weighted_idle, rivals)
-
-
-def _excuse(stall: Stall, case: Case | None) -> str | None:
-    """Why an idle device is no stall, if there is a reason."""
-    pause = stall.devices[0].activity.pause
-    long_rest = bool(pause and pause.seconds >= REST_SECONDS and stall.one_pause)
-    if not case:
-        return "resting" if long_rest else None
-    cpu = stall.node.processes.cpu
-    if any(cpu.get(process.pid, 1.0) > 0.1 for process in case.trainer.family.compilers):
-        return "compiling"
-    loader = case.during
-    quiet = loader.running + loader.disk < 0.05 and not loader.main.get("disk")
-    if quiet and loader.main.get("input", 0.0) >= 0.6 * case.idle and loader.cpu < 1.15 - case.idle:
-        return "resting"  # a notebook or a server, waiting for its user
-    if long_rest and quiet and loader.cpu < 0.05 and not (case.workers and case.waits):
-        return "resting"
-    return None
-
-
-def _first_batch_is_overdue(node: NodeState, trainer: Trainer, watch: StallWatch) -> bool:
-    """A device that was never seen working is stalled only if its loader has long kept it waiting."""
-    family = trainer.family
-    if not family.workers or family.guessed or node.now - max(trainer.worker_births) < FIRST_BATCH_SECONDS:
-        return False
-    loader = trainer.loader(node.now - 4)
-    at_work = loader and (loader.running + loader.disk > 0.05 or loader.worker_waits.get("poll", 0.0) < 0.5)
-    return bool(loader and at_work and loader.wait >= 0.8 and watch.device.measured)

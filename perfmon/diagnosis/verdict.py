@@ -7,6 +7,7 @@ import msgspec
 
 from perfmon.diagnosis.claims import WARNINGS, severity
 from perfmon.diagnosis.node import ACCELERATOR_SOURCES, NodeDiagnosis
+from perfmon.diagnosis.stall import CALM_SHARE
 from perfmon.model.devices import Device, name_devices
 from perfmon.model.snapshot import Finding, HostView, NodeView, Verdict
 from perfmon.text import plural
@@ -30,7 +31,10 @@ def device_states(
         elif not watch:
             states[device.id] = "other"
         else:
-            states[device.id] = "working" if watch.warm or (device.percent or 0) > 50 else "starting"
+            idle = device.activity.idle_share(device.held_since, device.activity.end)
+            states[device.id] = (
+                "working" if watch.warm or (idle is not None and idle < CALM_SHARE) else "starting"
+            )
     for key, (trainer, watches) in diagnosis.groups.items():
         excuse = diagnosis.trainers[key].state if key in diagnosis.trainers else "working"
         old = not trainer or diagnosis.node.now - trainer.born > 120
@@ -130,11 +134,14 @@ def verdict(
             state="stall", summary=f"{name_devices(waiting)}: held up by another node", evidence=cores
         )
     if working := [device for device in by_state.get("working", ()) if device.id in diagnosis.watches]:
-        return _healthy(working, cores)
+        resting = by_state.get("resting")
+        return _healthy(
+            working, (*([f"{name_devices(resting)} held, but given no work"] if resting else []), *cores)
+        )
     for state, words in (
         ("compiling", "held while the job compiles"),
         ("starting", "held, with no steady work yet"),
-        ("resting", "held but at rest, as by a notebook or a server"),
+        ("resting", "held, but given no work"),
     ):
         if state in by_state:
             headline = "resting" if state == "resting" else "starting"

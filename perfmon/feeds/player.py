@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterator, Sequence
 
-from perfmon.diagnosis.claims import WARNINGS, Episode
+from perfmon.diagnosis.claims import PERIODIC, WARNINGS, Episode
 from perfmon.model.devices import HISTORY
 from perfmon.monitor import Monitor
 from perfmon.recording.source import Source
@@ -79,6 +79,10 @@ class Player:
         warm_up = max(
             ticks * interval, min(REPEAT_SECONDS, 30 * interval) if ticks < HISTORY else REPEAT_SECONDS
         )
+        warm_up = max(
+            warm_up,
+            min(_two_periods(time, known), MOST_WARM_UP_TICKS / 2 / max(1, len(old.nodes)) * interval),
+        )
         if not old.now or not old.now <= time <= old.now + warm_up:
             self.monitor = Monitor(old.job, charts=True)
             self.monitor.inherit_layout(old)
@@ -88,6 +92,14 @@ class Player:
         self.advance(time)
         if not self.monitor.now:
             self.step()
+
+
+def _two_periods(time: float, known: Sequence[Episode]) -> float:
+    """A finding stands between slow periodic dips only if two of them have been seen."""
+    periods = (
+        e.period for e in known if e.cause in PERIODIC and e.period and e.start < time < e.end + e.period
+    )
+    return 2.5 * max(periods, default=0.0)
 
 
 class Stalls:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+from collections.abc import Callable
 
 from rich.color import Color
 from rich.segment import Segment
@@ -13,7 +14,6 @@ from textual.app import App, ComposeResult
 from textual.strip import Strip
 from textual.widget import Widget
 
-from perfmon.errors import PerfmonError
 from perfmon.ui.controls import Controls
 from perfmon.ui.lines import Line
 from perfmon.ui.palette import LOOKS, colour_of, escape_code, to_ascii
@@ -56,7 +56,7 @@ class Dashboard(App[str]):
     ) -> None:
         super().__init__(driver_class=TerminalDriver, ansi_color=True)
         self.controls = controls
-        self.failure: PerfmonError | None = None
+        self.failure: Exception | None = None
         self._ascii_only = controls.choices.ascii_only = ascii_only
         self._duration = duration
         colours = (
@@ -83,9 +83,19 @@ class Dashboard(App[str]):
     async def _play(self) -> None:
         try:
             self.exit(await self.controls.playback.run())
-        except PerfmonError as error:
-            self.failure = error
-            self.exit()
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        """Leave the screen first. The command then reports it as it does any other failure."""
+        self.failure = self.failure or error
+        self.exit()
+
+    def _attempt(self, action: Callable[..., None], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except Exception as error:  # a seek may come upon what the reader refuses
+            self._fail(error)
 
     def _request_paint(self) -> None:
         if not self._due:
@@ -100,7 +110,7 @@ class Dashboard(App[str]):
         try:
             lines = self.controls.draw(*self.size)
         except Exception as error:  # the event loop would only log it, onto our screen
-            self.call_later(_raise, error)
+            self._fail(error)
             return
         if self._ascii_only:
             lines = [[(to_ascii(words), style) for words, style in line] for line in lines]
@@ -130,23 +140,19 @@ class Dashboard(App[str]):
         elif key == "ctrl+l":
             self.post_message(TerminalDriver.Stale(cleared=True))
         else:
-            self.controls.press(key)
+            self._attempt(self.controls.press, key)
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:
-        self.controls.click(event.screen_x, event.screen_y)
+        self._attempt(self.controls.click, event.screen_x, event.screen_y)
 
     def on_mouse_up(self, event: events.MouseEvent) -> None:
-        self.controls.click(event.screen_x, event.screen_y)
+        self._attempt(self.controls.click, event.screen_x, event.screen_y)
 
     def on_mouse_scroll_up(self) -> None:
         self.controls.press("up")
 
     def on_mouse_scroll_down(self) -> None:
         self.controls.press("down")
-
-
-def _raise(error: Exception) -> None:
-    raise error
 
 
 def show(controls: Controls, *, ascii_only: bool, duration: float | None = None) -> str | None:

@@ -12,15 +12,14 @@ from perfmon.model.snapshot import Finding
 from perfmon.model.views import without_idle
 from perfmon.moments import find_moment
 from perfmon.recording.recorder import Recorder
-from perfmon.ui import quiz, screen
-from perfmon.ui.frame import Choices, Frame
+from perfmon.ui import quiz, screen, steering
+from perfmon.ui.frame import Choices, Frame, chosen_pid
 from perfmon.ui.lines import Line
 from perfmon.ui.panels.edges import clock, scrubber_time
 from perfmon.ui.panels.processes import SORTS
 
 NEWS_SECONDS = 5.0
 _TABS = ("nodes", "dashboard", "processes", "events", "ranks", "topology")
-_SEEKS = {"left": -5, "right": 5, "shift+left": -60, "shift+right": 60, "<": -60, ">": 60}
 _MOVES = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
 _HTOP_SORTS = {"P": "cpu", "M": "memory", "N": "pid"}
 
@@ -88,7 +87,7 @@ class Controls:
         return drawn.lines
 
     def news(self) -> str | None:
-        if time.monotonic() < self._news[1]:
+        if self._news[0] and time.monotonic() < self._news[1]:
             return self._news[0]
         if self.recorder and self.recorder.path and self.recorder.problem:
             return self.recorder.problem
@@ -103,7 +102,11 @@ class Controls:
         self._news = ("", 0.0)
         if self.prompt:
             self._type(key, *self.prompt)
-        elif self.frame and not self._steer(key):
+        elif self.frame and key == "g":
+            self.prompt = ("go to (90, 5m, 1:30 or a time of day):", "")
+        elif self.frame and key in steering.KEYS and not (self.quizzing and key in steering.JUMPS):
+            self._tell(steering.steer(self.playback, key) or "")
+        elif self.frame:
             self._navigate(key)
         if self._look_closely:
             self._look_closely(self.choices.view in ("processes", "detail"), self.choices.view == "ranks")
@@ -113,30 +116,6 @@ class Controls:
         width, height = self._size
         if not self.playback.following and y == height - 2:
             self.playback.seek(scrubber_time(self.playback, x, width))
-
-    def _steer(self, key: str) -> bool:
-        """The keys that move the playhead."""
-        playback = self.playback
-        if key == " ":
-            playback.toggle_pause()
-        elif key in _SEEKS:
-            playback.seek(playback.position + _SEEKS[key])
-        elif key in (",", "."):
-            playback.step(forward=key == ".")
-        elif key in ("home", "end"):
-            playback.seek(0.0 if key == "home" else float("inf"))
-        elif key in ("[", "]") and not self.quizzing:
-            if not playback.jump(forward=key == "]"):
-                self._tell(f"No {'later' if key == ']' else 'earlier'} stall has been found.")
-        elif key in ("-", "+", "=") and not playback.following:
-            playback.change_speed(-1 if key == "-" else 1)
-        elif key == "l" and not playback.live:
-            playback.looping = not playback.looping
-        elif key == "g":
-            self.prompt = ("go to (90, 5m, 1:30 or a time of day):", "")
-        else:
-            return False
-        return True
 
     def _navigate(self, key: str) -> None:
         choices, tabs = self.choices, self.tabs
@@ -264,27 +243,9 @@ class Controls:
             except PerfmonError as error:
                 self._tell(str(error))
 
-    def _chosen_pid(self) -> int | None:
-        """The chosen process, a worker or holder of what is chosen, or else the one under suspicion."""
-        assert self._frame
-        node, choices = self._frame.node, self.choices
-        match choices.target if choices.view in ("detail", "stack") else choices.chosen:
-            case ("process", str(pid), *_):
-                return int(pid)
-            case ("workers", str(pid)):
-                workers = [process for process in node.processes if process.trainer == int(pid)]
-                return max(workers, key=lambda worker: worker.cpu_percent or 0).pid if workers else None
-            case (_, str(device)):
-                return next(
-                    (p.pid for p in node.processes if any(device in held for held in p.devices)), None
-                )
-        suspects = [pid for finding in node.findings for pid in finding.pids]
-        return next(
-            iter(suspects + [process.pid for process in node.processes if process.role == "trainer"]), None
-        )
-
     def _ask_for_stack(self) -> None:
-        stack, pid, choices = self.stack, self._chosen_pid(), self.choices
+        stack, choices = self.stack, self.choices
+        pid = self._frame and chosen_pid(self._frame.node, choices)
         if not stack or not pid:
             self._tell(
                 "Choose a process first, with ↑ and ↓."

@@ -39,3 +39,19 @@ class Drawn:
 
     lines: list[list[tuple[str, str]]]
     keys: list[object] = field(default_factory=list)
+
+
+def chosen_pid(node: NodeView, choices: Choices) -> int | None:
+    """The chosen process, a worker or holder of what is chosen, or else the one under suspicion."""
+    match choices.target if choices.view in ("detail", "stack") else choices.chosen:
+        case ("process", str(pid), *_):
+            return int(pid)
+        case ("workers", str(pid)):
+            workers = [process for process in node.processes if process.trainer == int(pid)]
+            return max(workers, key=lambda worker: worker.cpu_percent or 0).pid if workers else None
+        case (_, str(device)):
+            return next((p.pid for p in node.processes if any(device in held for held in p.devices)), None)
+    suspects = [pid for finding in node.findings for pid in finding.pids]
+    return next(
+        iter(suspects + [process.pid for process in node.processes if process.role == "trainer"]), None
+    )

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from perfmon.recording import lines
 from perfmon.recording.reader import Recording
 from tests.rigs.commands import perfmon, python, refusal, started
 from tests.rigs.standard_node import SimulatedNode, write_recording
@@ -154,5 +155,12 @@ def test_the_sambanova_captures_get_their_verdicts(captures):
 def test_the_frozen_version_1_recording_opens_whole(fixtures):
     path = fixtures / "recordings/version-1.jsonl.gz"
     samples = list(Recording(path).samples())
-    assert len(samples) == gzip.decompress(path.read_bytes()).count(b"\n") - 1
+    written = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()[1:]]
+    assert [json.loads(lines.encode(sample)) for sample in samples] == written
     assert snapshots(path)[-1]["nodes"][0]["findings"][0]["cause"] == "too-few-workers"
+
+
+def test_an_absurd_figure_gets_one_line(recording):
+    text = gzip.decompress(recording.read_bytes())
+    recording.write_bytes(text.replace(b'"memory_used_bytes":', b'"memory_used_bytes":' + b"9" * 400))
+    assert "too large" in refusal("replay", recording)

@@ -164,3 +164,42 @@ def test_the_slow_mpi_rank_has_the_least_mpi_time(shares, slow):
         Sample("n", "any", START, START, reading) for reading in (Processes(9, ranks), profile, Tick(1))
     )
     assert [(f.cause, f.pids) for f in found] == ([("straggler", slow)] if slow else [])
+
+
+def gpus_with(samples, change):
+    return altered(
+        samples, Gpus, lambda reading: Gpus(tuple(replace(gpu, **change(gpu)) for gpu in reading.gpus))
+    )
+
+
+def at(percent, watts):
+    return {"sm_percent": percent, "recent_sm_percent": (percent,) * 6, "power_watts": watts}
+
+
+def test_attaching_to_a_job_that_is_wholly_starved():
+    samples = probes_with(
+        one_starved(), looks={"S do_sys_poll": 10}, worker_looks={"D nfs_wait_on_request": 20}
+    )
+    assert [finding.cause for finding in findings(gpus_with(samples, lambda _: at(0, 70)))] == [
+        "slow-storage"
+    ]
+
+
+def test_a_hung_rank_is_never_at_rest_while_its_peers_spin():
+    node = SimulatedNode(gpus=4, cores=16, workers=0, in_step=True, starved=lambda _, trainer: trainer == 0)
+    samples = probes_with(node.samples(60), looks={"S futex_wait": 10}, worker_looks={})
+    samples = altered(samples, ProcessTimes, lambda times: replace(times, cpu_ms=(0,) * len(times.pids)))
+    found = findings(gpus_with(samples, lambda gpu: at(100, 120) if gpu.index else at(0, 70)))
+    assert (found[0].cause, len(found[0].waiting_devices)) == ("straggler", 3)
+
+
+@pytest.mark.parametrize(("same_number", "causes"), [(True, []), (False, ["straggler"])])
+def test_unequal_power_is_a_straggler_among_ranks_but_not_in_a_sweep(same_number, causes):
+    samples = gpus_with(
+        SimulatedNode(gpus=2, in_step=True).samples(12), lambda gpu: at(99, 300 + 300 * gpu.index)
+    )
+    if same_number:
+        samples = altered(
+            samples, Processes, lambda t: replace(t, processes=tuple(replace(p, rank=0) for p in t.processes))
+        )
+    assert [finding.cause for finding in findings(samples)] == causes

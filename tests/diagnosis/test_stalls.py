@@ -21,9 +21,9 @@ def gpu(percents, index=0, **fields):
     )
 
 
-def play(seconds, also=None):
+def play(seconds, also=None, monitor=None):
     """Each item is a second's GPU, GPUs or failure. Gives the node's view after each."""
-    monitor, views = Monitor(), []
+    monitor, views = monitor or Monitor(), []
     for time, reading in enumerate(seconds, 1000):
         if isinstance(reading, str):
             monitor.add(Sample("n", "nvml", time, time, None, "failed", reading))
@@ -130,3 +130,23 @@ def test_in_a_job_only_its_gpus_count_and_they_are_matched_by_id():
     view = play([node] * 12, also=job)[-1]
     assert [(finding.cause, finding.devices) for finding in view.findings] == [("unused-device", ("GPU-2",))]
     assert [each.ours for each in view.gpus] == [False, True, True]
+
+
+def test_a_device_that_hovers_near_the_threshold_does_not_flicker():
+    assert "." not in stalled(([gpu(76)] * 7 + [gpu(85)] * 7) * 5)[8:]
+
+
+def test_a_stall_clears_for_a_job_whose_best_is_86_percent():
+    assert "S" not in stalled([gpu(40)] * 20 + [gpu(86)] * 20)[24:]
+
+
+def test_long_dips_that_cost_enough_keep_the_stall_standing():
+    assert "." not in stalled(([gpu(100)] * 17 + [gpu(0)] * 3) * 6)[39:]
+
+
+def test_rare_dips_each_show_and_are_listed_as_one_episode():
+    seconds, monitor = ([gpu(100)] * 57 + [gpu(0)] * 3) * 4 + [gpu(100)] * 9, Monitor()
+    assert stalled(seconds).count(".S") == 4
+    play(seconds, monitor=monitor)
+    (episode,) = monitor.episodes
+    assert (episode.dips, round(episode.period), round(episode.lost_seconds)) == (4, 60, 12)

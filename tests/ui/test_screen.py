@@ -153,7 +153,7 @@ def test_details():
     screen = after(controls, "down", "down", "down", "enter", size=(120, 50))
     assert all(words in screen for words in ("GPU 2", "1980 of 1980 MHz", "PID 10200", "roofline"))
     assert re.search("[⠁-⣿]{20}", screen)
-    screen = after(controls, "escape", "2", *["down"] * 5, "enter")
+    screen = after(controls, "escape", "2", "down", "enter")
     assert "Process 10200" in screen and "waits for data" in screen and "PID 10201" in screen
 
 

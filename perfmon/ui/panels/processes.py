@@ -59,7 +59,7 @@ def _matches(process: ProcessView, wanted: str) -> bool:
 
 
 def entries(processes: Sequence[ProcessView], suspects: Collection[int], choices: Choices) -> list[Entry]:
-    """The tree in the order shown. Jobs come first, the suspects at their head; a filter makes it a flat list."""
+    """The tree as shown: jobs first, with the suspects at their head. A filter makes it a flat list."""
     order = SORTS[choices.sort]
     if choices.filter:
         found = (process for process in processes if _matches(process, choices.filter.lower()))

@@ -57,7 +57,7 @@ def timeline(node: NodeView, trends: Trends, panel: Panel, height: int) -> list[
 
 
 def _columns(trends: Trends, cells: int) -> tuple[list[Point], int]:
-    """Two points to a cell, and how many intervals they span. A wide or young chart draws each point wider."""
+    """Two points to a cell, and how many intervals they span. A wide or young chart widens each point."""
     points = list(trends.points)
     repeat = 1 if 2 * cells <= HISTORY + 30 else 2 * -(-cells // (HISTORY + 30))
     while cells // repeat >= max(LEAST_SPAN, len(points)):
