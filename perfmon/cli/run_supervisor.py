@@ -135,17 +135,17 @@ class Sampler:
     def __init__(self, code: str, pid: int, argv: list[str]) -> None:
         results, self._results = _pipe()
         self._report, report = _pipe()
-        self.pid = os.posix_spawn(
-            sys.executable,
-            [sys.executable, "-c", code, str(pid), *argv],
-            os.environ,
-            file_actions=[
-                (os.POSIX_SPAWN_DUP2, results, 0),
-                (os.POSIX_SPAWN_DUP2, report, 1),
-                (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
-            ],
-            setsid=True,
-        )
+        self.pid = os.fork()  # conda's Python is built without posix_spawn's setsid
+        if self.pid == 0:
+            try:
+                os.setsid()
+                os.dup2(results, 0)
+                os.dup2(report, 1)
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                os.set_inheritable(2, True)  # if 2 was closed, dup2 had nothing to do
+                os.execv(sys.executable, [sys.executable, "-c", code, str(pid), *argv])
+            finally:
+                os._exit(127)
         os.close(results)
         os.close(report)
 
