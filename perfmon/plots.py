@@ -1,7 +1,7 @@
 """Line charts as text. The only module that knows plotext, which it loads on first use."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -23,7 +23,12 @@ def _lines(figure: Any) -> list[str]:
 
 
 def line_chart(
-    series: Mapping[str, Sequence[tuple[float, float]]], width: int, height: int, *, log: bool = False
+    series: Mapping[str, Sequence[tuple[float, float]]],
+    width: int,
+    height: int,
+    *,
+    log: bool = False,
+    unjoined: Collection[str] = (),
 ) -> list[str]:
     """Plot named series of (x, y), told apart by their markers, with a legend as the last line."""
     figure = _figure(width, height - 1)
@@ -33,8 +38,9 @@ def line_chart(
         if shown:
             marker = _MARKERS[number % len(_MARKERS)]
             legend.append((marker, name, shown))
-    for marker, _, shown in reversed(legend):  # the first series ends up on top
-        figure.plot([x for x, _ in shown], [y for _, y in shown], marker=marker)
+    for marker, name, shown in reversed(legend):  # the first series ends up on top
+        draw = figure.scatter if name in unjoined else figure.plot
+        draw([x for x, _ in shown], [y for _, y in shown], marker=marker)
     if log and legend:
         figure.xscale("log")
         figure.yscale("log")

@@ -177,12 +177,13 @@ def _series(runs: Sequence[Run], counts: Sequence[float], unit: str, weak: bool)
         f"{law}'s law": [(count, scaling.law(count) / scaling.law(scaling.base)) for count in steps],
         "ideal": [(count, count / scaling.base) for count in (counts[0], counts[-1])],
     }
+    chart = Chart("Scaling", unit, "speedup", series, guides=("ideal",), unjoined=("measured",), detail=False)
     return Document(
         kind="comparison",
         title=f"{'Weak' if weak else 'Strong'} scaling",
         subtitle=f"{len(runs)} runs, {counts[0]:g} to {counts[-1]:g} {unit}",
         verdict=_series_verdict(scaling, counts, unit),
-        blocks=[_table(records, unit), Chart("Scaling", unit, "speedup", series, ("ideal",), detail=False)],
+        blocks=[_table(records, unit), chart],
         data={
             "runs": records,
             "serial_fraction": scaling.serial_fraction,
@@ -219,7 +220,7 @@ def _series_verdict(scaling: Scaling, counts: Sequence[float], unit: str) -> Ver
         count for count, value in zip(counts, scaling.efficiencies, strict=True) if value >= GOOD_EFFICIENCY
     )
     advice = (
-        f"Efficiency is under {share(GOOD_EFFICIENCY)} in the runs past {good:g}."
+        f"Efficiency is under {share(GOOD_EFFICIENCY)} beyond {good:g} of the {counts[-1]:g} {unit}."
         if good < counts[-1]
         else None
     )

@@ -66,6 +66,7 @@ class Chart:
     y_label: str
     series: Mapping[str, Sequence[Point]]
     guides: Sequence[str] = ()  # the series that are references, not measurements
+    unjoined: Sequence[str] = ()  # as text, only their points: a line would cover the other series
     log_x: bool = False
     log_y: bool = False
     bars: bool = False

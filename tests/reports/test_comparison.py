@@ -1,7 +1,7 @@
 import pytest
 
 from perfmon.errors import PerfmonError
-from tests.rigs.reporting import call, data, words
+from tests.rigs.reporting import call, data, text, words
 
 
 @pytest.fixture
@@ -90,3 +90,10 @@ def test_what_cannot_be_compared(timed, fixtures):
     path.write_text(path.read_text() * 2)
     with pytest.raises(PerfmonError, match="times of 2 runs"):
         call("compare", path, path)
+
+
+def test_the_text_plot_marks_each_run_and_leaves_the_fitted_curve_visible(timed):
+    output = text("compare", *timed(8.0, 4.6, 2.3, 1.6), "--processors", "1,2,4,8")
+    inside = "".join(line[4:] for line in output.splitlines() if line.endswith("│"))
+    assert inside.count("o") == 4
+    assert inside.count(".") > 50

@@ -21,7 +21,7 @@ def describe_times(times: Times, name: str) -> Document:
         "sys_seconds": times.sys,
         "peak_memory_bytes": times.largest_resident_bytes,
     }
-    busy = "" if cores is None else f", with a mean of {digits(cores)} cores busy"
+    busy = "" if cores is None else f", and its busy cores averaged {digits(cores)}"
     return Document(
         kind="time",
         title=name,

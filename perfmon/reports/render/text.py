@@ -139,4 +139,4 @@ def _plot(chart: Chart) -> list[str]:
     if not series:
         return []
     title = f"{chart.title}: {chart.y_label} against {chart.x_label}"
-    return [plain(title), *line_chart(series, COLUMNS, PLOT_LINES, log=log)]
+    return [plain(title), *line_chart(series, COLUMNS, PLOT_LINES, log=log, unjoined=chart.unjoined)]
