@@ -150,9 +150,8 @@ class Loop:
                     self.say(f"dip {now}")
                 previous = now
                 self.step()
-                if scenario.ranks > 1 and self.is_over(now - began > args.seconds):
-                    return self.report(time.time() - began)
-                if scenario.ranks == 1 and now - began > args.seconds:
+                done = self.steps >= args.steps if args.steps else now - began > args.seconds
+                if self.is_over(done) if scenario.ranks > 1 else done:
                     return self.report(time.time() - began)
             if scenario.rests and time.time() - began > 2.5:
                 return asyncio.run(asyncio.sleep(args.seconds))
@@ -209,6 +208,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--steps", type=int, help="stop after this many steps, however long they take")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--gpu", type=int, default=0, help="the first GPU, or group of four tiles")
     parser.add_argument("--healthy-for", type=float, default=0, help="seconds before the fault begins")
