@@ -58,7 +58,7 @@ def _samples(intervals: Iterator[Interval], name: str) -> Iterator[Sample]:
         steps = [step for step in (behind, ahead, seconds) if step and step > 0]
         seconds = next((step for step in steps if step < GAP_FACTOR * min(steps[:2])), interval.seconds)
         if time is None:
-            time = interval.time or 0.0
+            time = interval.time or seconds  # a reading ends its interval, and time 0 means no tick yet
         else:
             time += behind if behind and behind > 0 else seconds if behind != 0 else 0
         behind = ahead

@@ -13,6 +13,8 @@ from perfmon.feeds.vendor_logs import MAX_LINE_CHARACTERS, read_vendor_log
 from perfmon.samples import GAP_SOURCE, Tick
 from perfmon.samples.devices import GpuProcess, Tile
 from perfmon.units import MIB
+from tests.rigs.terminal import Terminal
+from tests.rigs.workloads import PERFMON
 
 LOGS = (
     *("sntilestat/table.txt", "sntilestat/tiles.csv", "sntilestat/tiles.jsonl", "nvidia-smi/query.csv"),
@@ -94,8 +96,8 @@ def test_a_pasted_table_with_no_header_or_times(saved):
     row = "/XRDU_0/RDU_0/TILE_0 1.0 99.0 0.0 0.0 0.0 0.0 77 bob python\n  train.py\n"
     samples = list(read_vendor_log(saved(f"bob@rdu:~$ sntilestat\n{row}{row}bob@rdu:~$ exit\n")))
     assert [(s.time, s.reading.tiles[0].command) for s in samples[::2]] == [
-        (0, "python train.py"),
         (5, "python train.py"),
+        (10, "python train.py"),
     ]
 
 
@@ -240,3 +242,8 @@ def test_damage_gives_ordered_samples_or_one_line(fixtures, tmp_path_factory, na
         samples = list(read_vendor_log(path))
         assert [sample.time for sample in samples] == sorted(sample.time for sample in samples)
         assert all(sample.reading.interval > 0 for sample in samples if sample.source == "clock")
+
+
+def test_one_reading_with_no_time_reaches_the_screen(fixtures):
+    with Terminal([*PERFMON, "replay", fixtures / "rocm-smi/partitions.json"]) as terminal:
+        terminal.wait_for("partitions", "SM busy", seconds=15)
