@@ -34,7 +34,8 @@ def user_name(uid: int | None) -> str:
 def parse_rank(environment: bytes, slurm: bool = True) -> tuple[int | None, str | None]:
     """The rank, and a hash that all ranks of one launch share. No variable's value is kept."""
     variables = dict(entry.partition(b"=")[::2] for entry in environment.split(b"\0"))
-    values = (variables.get(name, b"") for name in _RANK_VARIABLES + (_SLURM_RANK,) * slurm)
+    in_step = slurm and b"SLURM_STEP_ID" in variables  # a batch script has a rank too, but no step
+    values = (variables.get(name, b"") for name in _RANK_VARIABLES + (_SLURM_RANK,) * in_step)
     rank = next((int(value) for value in values if value.isdigit() and len(value) < 9), None)
     for names in _LAUNCH_VARIABLES:
         if names[0] in variables:

@@ -39,7 +39,7 @@ def slow_storage(case: Case) -> Finding | None:
     reading = sum(value for value in rates if value)
     return case.stall.finding(
         "slow-storage",
-        "its loader waits for storage",
+        "the loader waits for storage",
         [
             case.waiting(),
             f"{case.the_workers()} blocked on storage {share(loader.disk)}, running {share(loader.running)}",
@@ -74,7 +74,7 @@ def too_few_cores(case: Case) -> Finding | None:
     else:
         return None
     limit, advice = _core_limit(case)
-    why = "its loader has too few cores" if case.may_wait else "the trainer has too few cores"
+    why = "the loader has too few cores" if case.may_wait else "the trainer has too few cores"
     return case.stall.finding("too-few-cores", why, [case.waiting(), who, limit], advice)
 
 
@@ -127,7 +127,7 @@ def too_few_workers(case: Case) -> Finding | None:
     room = None if free is None else f"{free:.{0 if free >= 10 else 1}f} of {allowed} free"
     return case.stall.finding(
         "too-few-workers",
-        "its data loader has too few workers",
+        "the data loader has too few workers",
         [
             case.waiting(),
             f"{case.the_workers()} at {share(loader.running)} CPU",
@@ -151,7 +151,7 @@ def workers_blocked(case: Case) -> Finding | None:
         return None  # a worker with nothing to do sleeps just as one that polls a socket does
     return case.stall.finding(
         "workers-blocked",
-        "its loader workers are waiting for something else",
+        "the loader workers are waiting for something else",
         [
             case.waiting(),
             f"{case.the_workers()} asleep {share(loader.asleep)}" + (f", {place}" if place else ""),
@@ -182,7 +182,7 @@ def no_workers(case: Case) -> Finding | None:
     count = max(1, min(8, math.ceil(case.best_gain * HEADROOM), math.floor((free or 1) / case.rivals + 1.3)))
     return case.stall.finding(
         "no-workers",
-        "its main process does the host work, with no loader workers",
+        "the main process does the host work, with no loader workers",
         [
             f"the trainer is at {share(case.overall.cpu)} CPU",
             f"on storage {share(disk)}" if disk >= 0.1 else None,

@@ -10,6 +10,7 @@ from perfmon.diagnosis.node import ACCELERATOR_SOURCES, NodeDiagnosis
 from perfmon.diagnosis.stall import CALM_SHARE
 from perfmon.model.devices import Device, name_devices
 from perfmon.model.snapshot import Finding, HostView, NodeView, Verdict
+from perfmon.samples.devices import Gpu
 from perfmon.text import plural
 from perfmon.units import duration, share
 
@@ -133,6 +134,15 @@ def verdict(
         return Verdict(
             state="stall", summary=f"{name_devices(waiting)}: held up by another node", evidence=cores
         )
+    for device in node.devices.gpus:
+        gpu = device.reading
+        if isinstance(gpu, Gpu) and gpu.status in ("lost", "hung") and node.is_ours(device):
+            evidence = (*filter(None, [gpu.note]), *cores)
+            return Verdict(
+                state="warning",
+                summary=f"{device.label} is {gpu.status}, and cannot be judged",
+                evidence=evidence,
+            )
     if working := [device for device in by_state.get("working", ()) if device.id in diagnosis.watches]:
         resting = by_state.get("resting")
         return _healthy(
@@ -140,7 +150,7 @@ def verdict(
         )
     for state, words in (
         ("compiling", "held while the job compiles"),
-        ("starting", "held, with no steady work yet"),
+        ("starting", "held, and it is too early to judge"),
         ("resting", "held, but given no work"),
     ):
         if state in by_state:

@@ -33,7 +33,7 @@ def gpu_view(node: NodeState, device: Device, gpu: Gpu, state: str, silent: bool
     figures: dict[str, Any] = {}
     if not trouble:
         figures = msgspec.structs.asdict(gpu) | (
-            msgspec.structs.asdict(device.detail) if device.detail else {}
+            msgspec.structs.asdict(device.detail) if device.detail and gpu.status in ("ok", "mig") else {}
         )
         del figures["recent_sm_percent"], figures["recent_seconds"]
         figures["sm_percent"] = None if device.percent is None else round(device.percent, 1)

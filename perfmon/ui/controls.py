@@ -20,6 +20,7 @@ from perfmon.ui.panels.processes import SORTS
 
 NEWS_SECONDS = 5.0
 _TABS = ("nodes", "dashboard", "processes", "events", "ranks", "topology")
+_TAB_KEYS = {str(number): tab for number, tab in enumerate(_TABS)}
 _MOVES = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
 _HTOP_SORTS = {"P": "cpu", "M": "memory", "N": "pid"}
 
@@ -122,8 +123,8 @@ class Controls:
         if key in ("tab", "shift+tab"):
             at = tabs.index(choices.view) if choices.view in tabs else -1 if key == "tab" else 1
             self._show(tabs[(at + (1 if key == "tab" else -1)) % len(tabs)])
-        elif key in map(str, range(1, len(tabs) + 1)):
-            self._show(tabs[int(key) - 1])
+        elif key in _TAB_KEYS and _TAB_KEYS[key] in tabs:
+            self._show(_TAB_KEYS[key])
         elif key == "e":
             self._show("events")
         elif key in _MOVES:
@@ -185,6 +186,7 @@ class Controls:
             case ("episode", float(start), str(node), *_):
                 self._show("dashboard")
                 choices.node = node
+                self.playback.paused = self.playback.live  # or it would trail the present unnoticed
                 self.playback.seek(start + 4)
             case ("workers", _):
                 choices.workers = not choices.workers
@@ -239,7 +241,7 @@ class Controls:
             node = re.sub(r"[^\w.-]", "_", "job" if self._several else self._frame.node.name)
             try:
                 recorder.start(f"perfmon-{node}-{clock(time.time(), '%Y%m%d-%H%M%S')}.jsonl.gz")
-                self._tell(f"Recording to {recorder.path}, with the history so far. r stops.")
+                self._tell(f"Recording to {recorder.path}; r stops")
             except PerfmonError as error:
                 self._tell(str(error))
 

@@ -31,7 +31,7 @@ ANSWERS = {
 _QUESTION = Verdict(
     state="quiz",
     summary="What limits this run, if anything?",
-    evidence=("Watch the timeline, the cores and the processes", "then press a to answer"),
+    evidence=("Watch a while, and look at the processes too (key 2)", "then press a to answer"),
 )
 _NEUTRAL = ("free", "unknown", "other")
 

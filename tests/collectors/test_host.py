@@ -123,3 +123,8 @@ def test_ranks_of_one_launch_share_a_hash_and_torchrun_outranks_slurm():
     second = parse_rank(b"RANK=4\0MASTER_ADDR=a\0MASTER_PORT=1\0")
     other = parse_rank(b"RANK=4\0MASTER_ADDR=a\0MASTER_PORT=2\0")
     assert (first[0], second[0]) == (3, 4) and first[1] == second[1] != other[1]
+
+
+def test_a_batch_script_is_no_rank():
+    assert parse_rank(b"SLURM_PROCID=0\0SLURM_JOB_ID=7\0")[0] is None
+    assert parse_rank(b"SLURM_PROCID=0\0SLURM_JOB_ID=7\0SLURM_STEP_ID=0\0")[0] == 0

@@ -150,3 +150,8 @@ def test_rare_dips_each_show_and_are_listed_as_one_episode():
     play(seconds, monitor=monitor)
     (episode,) = monitor.episodes
     assert (episode.dips, round(episode.period), round(episode.lost_seconds)) == (4, 60, 12)
+
+
+def test_a_lost_gpu_is_a_warning_beside_healthy_ones():
+    view = play([(gpu(99), gpu(None, 1, status="lost", processes=None))] * 5)[-1]
+    assert view.verdict.state == "warning" and "GPU 1 is lost" in view.verdict.summary

@@ -33,7 +33,7 @@ NODES = {
     "host": {"gpus": 0, "cores": 8},
     "hostile": {"gpus": 2, "tiles": 8, "cores": 16, "name": HOSTILE, "command": HOSTILE * 9},
 }
-TOUR = [[], ["down", "enter"], ["2", "t"], ["2", "down", "enter"], ["3"], ["4"], ["5"], ["?"]]
+TOUR = [[], ["0"], ["down", "enter"], ["2", "t"], ["2", "down", "enter"], ["3"], ["4"], ["5"], ["?"]]
 
 
 @pytest.fixture(autouse=True)

@@ -91,6 +91,8 @@ def _row(gpu: GpuView, trends: Trends | None, table: Table, chosen: object) -> L
         cells["bar"] = bar(gpu.sm_percent / 100, widths["bar"], colour)
     if "fill" in widths and used is not None and total:
         cells["fill"] = bar(used / total, widths["fill"], "accent")
+    if gpu.status not in ("ok", "mig") and "label" in widths:  # no figures, so the reason gets their room
+        return [(gpu.label, name_style), (f"  {word}", f"{style} bold"), (f"  {gpu.note or ''}", "dim")]
     if gpu.note and gpu.sm_percent is None:
         cells["history"] = (gpu.note, "dim")
     elif "history" in widths and trends:
@@ -122,10 +124,12 @@ def gpu_panel(
     rows = max(1, height - panel.edges)
     title: Line = [("GPUs", "bold")]
     names = {short_name(gpu.name) for gpu in gpus}
-    if len(names) == 1:
+    if len(names) == 1 and gpus[0].name:
         title.append((f" {len(gpus)} × {names.pop()}", "dim"))
     if rows >= len(gpus):
-        columns = [column for column in _columns(gpus) if column.key != "name" or len(title) == 1]
+        columns = [
+            column for column in _columns(gpus) if column.key != "name" or (len(title) == 1 and gpus[0].name)
+        ]
         table = Table(
             [c for c in columns if trends or c.key != "history" or any(g.note for g in gpus)], panel.inner
         )

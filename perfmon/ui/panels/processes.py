@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 def short_command(command: str) -> str:
     """Without the folders of the program and its script, which push the telling part out of sight."""
     return " ".join(
-        re.sub(r"^/.*/(?=.)", "", word) if number < 3 else word
+        re.sub(r"^/.*/(?=[^/]{2,}$)", "", word) if number < 3 else word
         for number, word in enumerate(command.split(" "))
     )
 

@@ -44,7 +44,7 @@ def timeline(node: NodeView, trends: Trends, panel: Panel, height: int) -> list[
         body = [*body, _stall_band(points), *host] if body else [*host, _stall_band(points)]
     else:
         body.append(_stall_band(points))
-    kind = "tile" if node.tiles and not node.gpus else "GPU"
+    kind = "device" if node.tiles and node.gpus else "tile" if node.tiles else "GPU"
     legend: list[Line] = [[("Timeline", "bold")]]
     if len(node.gpus) + len(node.tiles) > 1:
         legend += [[("⣿", "good"), (f" lowest {kind}", "dim")], [("⡇", "warn"), (" up to the mean", "dim")]]

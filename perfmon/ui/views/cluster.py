@@ -201,7 +201,7 @@ def _rank_remarks(frame: Frame, any_ranks: bool, shares: list[float], usual: flo
     return [
         [
             (
-                why or "No time in MPI so far. A recording has it only if made with --mpi.",
+                why or "No MPI library has been sampled (recordings need --mpi).",
                 "dim",
             )
         ]

@@ -10,7 +10,7 @@ from perfmon.ui.panels.processes import device_names
 LABEL = 13
 HELP = {
     "Keys": (
-        ("tab  1-6", "next view, or one by its number; esc goes back"),
+        ("tab  1-5  0", "next view; one by its number; all nodes. esc goes back"),
         ("↑ ↓  enter", "choose a device, process, node or event, and open it"),
         ("space", "pause; sampling and recording go on"),
         ("← →  , .", "back or on 5 s (with shift, 60 s); back or on one interval"),
