@@ -10,7 +10,7 @@ import click
 from perfmon.cli.headless import follow
 from perfmon.cli.options import Live
 from perfmon.collectors.base import Collector, Settings
-from perfmon.collectors.scheduler import collect
+from perfmon.collectors.scheduler import NO_ANSWER_YET, collect
 from perfmon.collectors.stack import describe_py_spy
 from perfmon.feeds.local import local_collectors, node_name
 from perfmon.samples import Sample, Tick
@@ -33,7 +33,7 @@ def doctor() -> None:
         nonlocal rounds
         latest[sample.source] = sample
         rounds += isinstance(sample.reading, Tick)
-        answered = rounds >= LEAST_ROUNDS and all(collector.name in latest for collector in collectors)
+        answered = rounds >= LEAST_ROUNDS and all(_has_answered(latest.get(c.name)) for c in collectors)
         return answered or time.monotonic() > deadline
 
     follow(Live(settings, partial(collect, collectors, settings, node_name()), False, None), take)
@@ -44,6 +44,10 @@ def doctor() -> None:
     for collector in collectors:
         _describe(collector, latest.get(collector.name))
     click.echo(f"{'py-spy':12} {describe_py_spy()}")
+
+
+def _has_answered(sample: Sample | None) -> bool:
+    return sample is not None and sample.message != NO_ANSWER_YET
 
 
 def _describe(collector: Collector, sample: Sample | None) -> None:

@@ -8,6 +8,7 @@ import click
 
 from perfmon.cli.headless import follow
 from perfmon.cli.options import choose_live, finish_recording, live_options
+from perfmon.errors import PerfmonError
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
 from perfmon.text import plain
@@ -34,15 +35,20 @@ def _say(message: str) -> None:
     "--max-size", callback=_bytes, metavar="SIZE", help="Stop when the file reaches this, such as 100MB."
 )
 @click.option("-f", "--overwrite", "--force", is_flag=True, help="Replace FILE if it exists.")
+@click.option(
+    "--skip-idle", "--ascii", is_flag=True, hidden=True, expose_value=False
+)  # only a screen heeds them
 def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) -> None:
     """Record to FILE with no screen, until stopped."""
     live = choose_live(**options)
     recorder = Recorder()
     recorder.start(file, overwrite=overwrite, max_bytes=max_size)
     reported: str | None = None
+    sampled = False
 
     def take(sample: Sample) -> bool:
-        nonlocal reported
+        nonlocal reported, sampled
+        sampled = sampled or bool(sample.node and sample.reading)
         recorder.add(sample)
         if isinstance(sample.reading, Tick) and recorder.problem and not reported:
             reported = recorder.problem
@@ -51,6 +57,10 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
 
     try:
         ending = follow(live, take)
+    except PerfmonError:
+        if not sampled and not overwrite and file.is_file():  # or it would stand in the way of a second try
+            file.unlink()
+        raise
     finally:
         recorder.stop()
     if recorder.problem and recorder.problem == reported:

@@ -8,6 +8,7 @@ from perfmon.collectors.base import Absent, Collector, Failed, Settings
 from perfmon.samples import REPEAT_SECONDS, AnyReading, Sample, Sink, Tick
 
 GRACE_SECONDS = 0.3  # how long a round waits for a stage before it goes on without it
+FIRST_ANSWER_SECONDS, NO_ANSWER_YET = 4.5, "no answer so far"
 MAX_BACKOFF_SECONDS = 8.0
 ABSENT_RETRY_SECONDS = 30.0
 
@@ -40,12 +41,17 @@ class _Runner:
         self.task: asyncio.Task[None] | None = None
         self._node, self._clock, self._sink = node, clock, sink
         self._due = 0.0
+        self._first_answer_due = time.monotonic() + FIRST_ANSWER_SECONDS + collector.settings.interval
         self._failures = 0
         self._reported: tuple[str, str | None] | None = None
         self._reported_at = 0.0
 
     def start_if_due(self, now: float) -> bool:
-        if now < self._due or (self.task and not self.task.done()):
+        if self.task and not self.task.done():
+            if not self._reported and now > self._first_answer_due:  # its own deadline may be far off
+                self._report("failed", NO_ANSWER_YET)
+            return False
+        if now < self._due:
             return False
         self._due = now + self.collector.every - self.collector.settings.interval / 2
         self.task = asyncio.create_task(self._run())

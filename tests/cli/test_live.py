@@ -226,3 +226,12 @@ def test_doctor_says_what_ran_and_what_made_no_sense(job, tmp_path):
     status = dict(line.split()[:2] for line in text.splitlines()[2:] if line[:1].strip())
     assert (status["nvml"], status["sntilestat"], status["rocm-smi"]) == ("ok", "ok", "failed")
     assert "ran: " + str(tools.folder) in text and "{not json" in text and "\x1b" not in text
+
+
+def test_one_snapshot_does_not_wait_for_a_hung_tool_and_says_so(tmp_path):
+    tools = vendor_tools.install(tmp_path, "rocm-smi")
+    tools.configure("rocm-smi", fault="hang")
+    collectors = {
+        collector["name"]: collector for collector in once(environment=tools.environment)["collectors"]
+    }
+    assert collectors["rocm-smi"]["status"] == "failed" and "no answer" in collectors["rocm-smi"]["message"]

@@ -164,3 +164,8 @@ def test_an_absurd_figure_gets_one_line(recording):
     text = gzip.decompress(recording.read_bytes())
     recording.write_bytes(text.replace(b'"memory_used_bytes":', b'"memory_used_bytes":' + b"9" * 400))
     assert "too large" in refusal("replay", recording)
+
+
+def test_a_job_that_cannot_be_followed_leaves_no_file(tmp_path):
+    assert "scontrol" in refusal("record", tmp_path / "run", "--job", 7, environment={"PATH": "/nowhere"})
+    assert not (tmp_path / "run").exists()
