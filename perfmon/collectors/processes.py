@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from perfmon.collectors import leads, procfs
 from perfmon.collectors.base import Board, Collector, Failed, Settings
 from perfmon.collectors.census import Census, all_pids
+from perfmon.collectors.descendants import Descendants
 from perfmon.collectors.holders import holders_idle_percent, is_local_holder
 from perfmon.collectors.probe import Prober
 from perfmon.collectors.process_table import ProcessTable
@@ -18,7 +19,6 @@ from perfmon.samples.job import Jobs
 from perfmon.samples.processes import Processes, ProcessTimes, Writes
 
 TABLE_SECONDS = 5.0
-DEEP_WALK_SECONDS = 15.0
 IDLE_PERCENT_TO_PROBE = 15.0
 PROBE_LINGER_SECONDS = 8.0
 
@@ -40,18 +40,14 @@ class ProcessCollector(Collector):
         self._census, self._table, self._prober = Census(), ProcessTable(), Prober()
         self._uid = user_id(settings.user) if settings.user else None if settings.everyone else os.getuid()
         self._holders: dict[int, bool] = {}  # whether each is a process of ours
-        self._roots: set[int] = set()
-        self._trees: set[int] = set()  # the roots and their descendants
+        self._descendants = Descendants()
         self._watched: set[int] = set()
         self._listed: set[int] = set()
-        self._workers: set[int] = set()
-        self._adopted: set[int] = set()  # children that only a deep walk finds
         self._families: dict[int, Family] = {}
         self._trainers_found: set[int] = set()
         self._ranks_found: set[int] = set()
         self._probe_until: dict[int, float] = {}
-        self._table_due = self._deep_walk_due = 0.0
-        self._last_pid = self._deep_walk_pid = 0
+        self._table_due = 0.0
         self._busy_listed_at = 0.0
         self.notes.running("/proc")
 
@@ -99,7 +95,7 @@ class ProcessCollector(Collector):
 
     def _job_pids(self) -> set[int]:
         """Not roots: their descendants include the Slurm processes that the list leaves out."""
-        if self.settings.pids:
+        if self.settings.pids or (self.settings.user and self._uid != os.getuid()):
             return set()
         return {pid for jobs in self.board.all(Jobs) for job in jobs.jobs for pid in job.pids}
 
@@ -113,37 +109,7 @@ class ProcessCollector(Collector):
             )
             if self.settings.user:
                 roots = {pid for pid in roots if procfs.owner(pid) == self._uid}
-        last_pid = procfs.last_pid()
-        deep = roots != self._roots or (now >= self._deep_walk_due and last_pid != self._deep_walk_pid)
-        if not deep and last_pid == self._last_pid and now < self._table_due:
-            return self._trees  # nothing was born anywhere
-        self._roots, self._last_pid = roots, last_pid
-        if deep:
-            self._deep_walk_due, self._deep_walk_pid = now + DEEP_WALK_SECONDS, last_pid
-        self._trees = self._walk(roots, deep)
-        return self._trees
-
-    def _walk(self, roots: set[int], deep: bool) -> set[int]:
-        """Asking every thread for its children is dear, so most walks ask main threads only."""
-        if deep:
-            self._adopted = set()
-        found: set[int] = set()
-        waiting = [*roots, *(self._adopted & self._watched)]
-        while waiting:
-            pid = waiting.pop()
-            if pid in found or pid == os.getpid():
-                continue
-            found.add(pid)
-            is_worker = pid in self._workers
-            if is_worker and not deep:
-                continue
-            children = procfs.children(pid, all_threads=False)
-            if deep:
-                others = children if is_worker else set(procfs.children(pid, all_threads=True)) - {*children}
-                self._adopted.update(others)
-                children += others
-            waiting += children
-        return found
+        return self._descendants.of(roots, now, afresh=now >= self._table_due)
 
     def _describe(self, busiest: list[int]) -> Processes:
         settings = self.settings
@@ -159,7 +125,7 @@ class ProcessCollector(Collector):
         self._ranks_found &= self._listed
         self._families = find_families(processes, local)
         self._trainers_found = {pid for pid, family in self._families.items() if family.workers} - local
-        self._workers = {
+        self._descendants.leaves = {
             worker.pid
             for family in self._families.values()
             if not family.guessed

@@ -83,7 +83,7 @@ def little_device_work(node: NodeState, tiles: Sequence[Device]) -> Claim | None
             f"aload {percent(aload)}",
             f"on the host {percent(fmean(r.idle_percent or 0.0 for r in readings))}",
         ),
-        advice="Use a larger batch size; failing that, compile with --num-tiles 1 or 2, freeing tiles",
+        advice="Use a larger batch size, or else compile with --num-tiles 1 or 2",
         lost_percent=round(pload + aload, 1),
     )
     since = max(tiles[0].held_since, node.now - 5)

@@ -146,8 +146,10 @@ class StallWatch:
         time, earliest = activity.end, max(began, activity.start, activity.end - DIP_MEMORY)
         while time > earliest and (activity.idle_share(time - SUDDEN_WINDOW, time) or 0.0) >= CALM_SHARE:
             time -= 0.25
-        time = next((dip.start for dip in activity.dips if dip.start <= time <= dip.end), time - 0.25)
-        return max(earliest, time)
+        time = max(earliest, time - 1)
+        while time < activity.end - 0.5 and (activity.idle_share(time, time + 0.25) or 0.0) < STEADY_SHARE:
+            time += 0.25
+        return next((max(earliest, dip.start) for dip in activity.dips if dip.start <= time <= dip.end), time)
 
     def lost_share(self) -> float:
         activity = self.device.activity

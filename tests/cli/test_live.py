@@ -54,9 +54,8 @@ def test_a_stall_appears_and_clears(job):
         stream = nodes(process)
         assert any(node["verdict"]["state"] == "healthy" for node in stream)
         job.stall()
-        stalled = next(
-            node for node in stream if [f for f in node["findings"] if f["cause"] == "workers-blocked"]
-        )
+        stalled = next(node for node in stream if any(f["duration_seconds"] > 6 for f in node["findings"]))
+        assert stalled["findings"][0]["cause"] == "workers-blocked"
         assert stalled["findings"][0]["devices"] == [stalled["gpus"][0]["id"]]
         assert 35 < stalled["findings"][0]["lost_percent"] < 80
         job.stall(False)

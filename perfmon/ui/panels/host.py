@@ -190,11 +190,16 @@ def _trouble(node: NodeView) -> list[Line]:
     return [[(why or "no readings of the host", "dim")]]
 
 
+def has_host(node: NodeView) -> bool:
+    """A vendor's log has no host at all, which differs from one that cannot be read."""
+    return node.host.cores is not None or any(collector.name == "host" for collector in node.collectors)
+
+
 def host_heights(node: NodeView, panel: Panel) -> tuple[int, int]:
     """The height that it would like, and the least at which every core shows."""
     host = node.host
     if host.cores is None:
-        return (panel.edges + 1,) * 2 if any(c.name == "host" for c in node.collectors) else (0, 0)
+        return (panel.edges + 1,) * 2 if has_host(node) else (0, 0)
     least = len(_heat_map(host, panel.inner, paired=True))
     cores = _meters(host, panel.inner) if host.cores <= 8 else _roomy_heat_map(host, panel.inner)
     return len(cores) + len(_details(node, panel.inner)) + panel.edges, min(
