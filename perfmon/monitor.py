@@ -130,7 +130,7 @@ class Monitor:
                 point = Point(
                     sum(busy) / len(busy) if busy else None,
                     min(busy, default=None),
-                    node.host.busy_cores(node.host.allowed(node.job.cores if node.job else None)),
+                    node.busy_cores(),
                     next(stalls, None),
                 )
             watched.points.extend([*[gap] * missed, point])

@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +11,8 @@ import click
 
 from perfmon.collectors.base import Settings
 from perfmon.errors import PerfmonError
-from perfmon.samples import Sink
+from perfmon.samples import Feed
+from perfmon.text import plain
 
 if TYPE_CHECKING:
     from perfmon.recording.recorder import Recorder
@@ -79,7 +80,7 @@ display_options = _stack(
 @dataclass(frozen=True)
 class Live:
     settings: Settings
-    feed: Callable[[Sink], Awaitable[str | None]]
+    feed: Feed
     remote: bool
     duration: float | None
 
@@ -111,7 +112,7 @@ def choose_live(
     return Live(settings, functools.partial(follow_hosts, hosts or "", settings), True, duration)
 
 
-def _local_feed(settings: Settings) -> Callable[[Sink], Awaitable[str | None]]:
+def _local_feed(settings: Settings) -> Feed:
     from perfmon.collectors.processes import user_id
     from perfmon.feeds.local import sample_node
 
@@ -120,6 +121,11 @@ def _local_feed(settings: Settings) -> Callable[[Sink], Awaitable[str | None]]:
     if settings.user and user_id(settings.user) is None:
         raise PerfmonError(f"there is no user {settings.user}")
     return functools.partial(sample_node, settings)
+
+
+def tell(message: str | None) -> None:
+    if message:
+        click.echo(f"perfmon: {plain(message)}", err=True)
 
 
 def finish_recording(recorder: "Recorder") -> None:

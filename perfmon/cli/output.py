@@ -7,7 +7,6 @@ import sys
 import msgspec
 
 from perfmon.model.snapshot import Snapshot
-from perfmon.text import plain
 
 
 def has_screen() -> bool:
@@ -32,8 +31,3 @@ def print_text(snapshot: Snapshot, *, ascii_only: bool) -> None:
 
     width = max(80, shutil.get_terminal_size((120, 24)).columns)
     print(printout(snapshot, width, ascii_only=ascii_only or needs_ascii()), flush=True)
-
-
-def tell(message: str | None) -> None:
-    if message:
-        print(f"perfmon: {plain(message)}", file=sys.stderr)

@@ -7,11 +7,10 @@ from typing import Any
 import click
 
 from perfmon.cli.headless import follow
-from perfmon.cli.options import choose_live, finish_recording, live_options
+from perfmon.cli.options import choose_live, finish_recording, live_options, tell
 from perfmon.errors import PerfmonError
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
-from perfmon.text import plain
 from perfmon.units import size
 
 
@@ -22,10 +21,6 @@ def _bytes(ctx: click.Context, param: click.Parameter, value: str | None) -> int
     if not match or not float(match[1]):
         raise click.BadParameter(f"{value!r} is not a size such as 500k, 100MB or 2GiB.")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
-
-
-def _say(message: str) -> None:
-    click.echo(f"perfmon: {plain(message)}", err=True)
 
 
 @click.command()
@@ -52,7 +47,7 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
         recorder.add(sample)
         if isinstance(sample.reading, Tick) and recorder.problem and not reported:
             reported = recorder.problem
-            _say(reported)
+            tell(reported)
         return recorder.capped
 
     try:
@@ -67,6 +62,6 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
         raise SystemExit(1)
     finish_recording(recorder)
     if recorder.capped:
-        _say(f"{file} has reached its cap, at {size(recorder.size_bytes)}")
-    elif ending:
-        _say(ending)
+        tell(f"{file} has reached its cap, at {size(recorder.size_bytes)}")
+    else:
+        tell(ending)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from perfmon.cli import output
-from perfmon.cli.options import Finite, display_options
+from perfmon.cli.options import Finite, display_options, tell
 from perfmon.feeds.files import open_source
 from perfmon.lessons.captions import Captions, captions_beside
 from perfmon.model.views import without_idle
@@ -76,7 +76,7 @@ def _print(source: Source, start: float | None, as_json: bool, skip_idle: bool, 
     monitor = Monitor()
     for sample in source.samples():
         if sample.source == GAP_SOURCE:
-            output.tell(sample.message)
+            tell(sample.message)
         if monitor.add(sample) and monitor.now >= (start or 0.0):
             if as_json:
                 output.print_json(without_idle(monitor.snapshot(), skip_idle))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perfmon.cli import output
 from perfmon.cli.headless import follow
-from perfmon.cli.options import Live, finish_recording
+from perfmon.cli.options import Live, finish_recording, tell
 from perfmon.model.views import without_idle
 from perfmon.monitor import Monitor
 from perfmon.recording.recorder import Recorder
@@ -38,13 +38,10 @@ def watch(
         if dashboard:
             ending = _show(live, recorder, skip_idle, ascii_only)
         else:
-            endless = not once and (as_json or bool(record))
-            ending = _print(
-                live, recorder, as_json, endless, skip_idle, ascii_only, stream=as_json and not once
-            )
+            ending = _print(live, recorder, once, as_json, skip_idle, ascii_only)
     finally:
         finish_recording(recorder)
-    output.tell(ending)
+    tell(ending)
 
 
 def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> str | None:
@@ -70,14 +67,14 @@ def _look_closely(live: Live, always_mpi: bool, loaders: bool, ranks: bool) -> N
 def _print(
     live: Live,
     recorder: Recorder,
+    once: bool,
     as_json: bool,
-    endless: bool,
     skip_idle: bool,
     ascii_only: bool,
-    *,
-    stream: bool,
 ) -> str | None:
     """A stream of snapshots, or one: at the end of the run, or else as soon as there is a verdict."""
+    stream = as_json and not once
+    endless = not once and (as_json or recorder.path is not None)
     monitor = Monitor()
     deadline = time.monotonic() + (ONCE_REMOTE_SECONDS if live.remote else ONCE_SECONDS)
     frames = printed = 0

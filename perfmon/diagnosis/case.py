@@ -55,9 +55,8 @@ class Stall:
         return tuple(dict.fromkeys(pid for device in self.devices for pid in device.holders))
 
     def host_cores(self) -> str | None:
-        job_cores = self.node.job.cores if self.node.job else None
-        busy = self.node.host.busy_cores(self.node.host.allowed(job_cores))
-        allowed = self.node.host.allowed_count(job_cores)
+        busy = self.node.busy_cores()
+        allowed = self.node.host.allowed_count(self.node.job_cores)
         return (
             None if busy is None or not allowed else f"{busy:.1f} of {plural(allowed, 'allowed core')} busy"
         )

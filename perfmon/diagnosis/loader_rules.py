@@ -84,7 +84,7 @@ def _core_limit(case: Case) -> tuple[str, str]:
     listed = f"{plural(len(cores), 'core')} ({format_ranges(cores)})"
     wanted = max(math.ceil(case.used_cores * case.best_gain * HEADROOM), len(cores) // case.rivals + 1)
     trainers_cores = parse_ranges(case.trainer.family.trainer.cores or "")
-    given = node.host.allowed(node.job.cores if node.job else None)
+    given = node.host.allowed(node.job_cores)
     if case.quota:
         advice = f"Raise the container's CPU limit to {wanted * case.rivals} cores; {NOT_WORKERS}"
         return f"a CPU quota of {plural(case.quota, 'core')}", advice

@@ -3,16 +3,14 @@
 import asyncio
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 from perfmon.diagnosis.claims import Episode
 from perfmon.feeds.player import Player, Stalls, Survey
 from perfmon.monitor import Monitor
 from perfmon.recording.recorder import Recorder
 from perfmon.recording.source import Source
-from perfmon.samples import Sample, Sink
-
-Feed = Callable[[Sink], Awaitable[str | None]]  # runs until cancelled, or returns why it ended
+from perfmon.samples import Feed, Sample
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 FRAME_SECONDS = 0.1

@@ -100,6 +100,14 @@ class NodeState:
         jobs = self.jobs[-1][1].jobs if self.jobs else ()
         return next((job for job in jobs if job.id == self.wanted_job), jobs[0]) if jobs else None
 
+    @property
+    def job_cores(self) -> str | None:
+        return self.job.cores if self.job else None
+
+    def busy_cores(self) -> float | None:
+        """Of the allowed ones."""
+        return self.host.busy_cores(self.host.allowed(self.job_cores))
+
     def job_busy_cores(self) -> float | None:
         job = self.job
         if not job:

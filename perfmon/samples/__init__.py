@@ -1,6 +1,6 @@
 """The frozen records that everything else passes around."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.host import CoreTimes, Host, HostEnergy
@@ -57,3 +57,4 @@ class Sample(Record, frozen=True):
 
 
 Sink = Callable[[Sample], None]
+Feed = Callable[[Sink], Awaitable[str | None]]  # runs until cancelled, or returns why it ended

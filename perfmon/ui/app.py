@@ -59,13 +59,9 @@ class Dashboard(App[str]):
         self.failure: Exception | None = None
         self._ascii_only = controls.choices.ascii_only = ascii_only
         self._duration = duration
-        colours = (
-            0
-            if os.environ.get("NO_COLOR")
-            else 256
-            if self.console.color_system in ("256", "truecolor")
-            else 16
-        )
+        colours = 256 if self.console.color_system in ("256", "truecolor") else 16
+        if os.environ.get("NO_COLOR"):
+            colours = 0
         self._canvas = Canvas(colours)
         self._patcher = Patcher({name: escape_code(look, colours) for name, look in LOOKS.items()})
         self._due = False

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
@@ -12,8 +11,8 @@ from perfmon.units import GIB
 from tests.rigs.live_collectors import needs_compiler, without_nvml
 from tests.rigs.simgpu import SimGpu, State, make_node
 from tests.rigs.vendor_tools import SimTiles, install
+from tests.rigs.workloads import PERFMON
 
-PERFMON = [sys.executable, "-m", "perfmon"]
 FOREIGN_PID = 4_194_001
 
 

@@ -11,13 +11,12 @@ from perfmon.recording.reader import Recording
 from perfmon.samples.job import Jobs
 from perfmon.units import MIB
 from tests.rigs.simgpu import make_node
-from tests.rigs.slurm import PERFMON, slurm_cluster
+from tests.rigs.slurm import PERFMON, TASK, slurm_cluster
 from tests.rigs.snapshots import is_live, link_of, nodes_of, until
 from tests.rigs.waiting import wait_for
 
 QUICK = ("--json", "-i", "0.3")
 BRIEF = (*QUICK, "--once", "--duration", "1")
-TASK = "srun sh -c 'touch task-$SLURM_JOB_ID-$SLURM_PROCID; exec sleep 600'"
 
 
 @pytest.fixture(scope="module")

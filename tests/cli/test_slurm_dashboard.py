@@ -2,11 +2,9 @@
 
 import pytest
 
-from tests.rigs.slurm import PERFMON, slurm_cluster
+from tests.rigs.slurm import PERFMON, TASK, slurm_cluster
 from tests.rigs.terminal import Terminal
 from tests.rigs.waiting import wait_for
-
-TASK = "srun sh -c 'touch task-$SLURM_JOB_ID-$SLURM_PROCID; exec sleep 600'"
 
 
 @pytest.fixture(scope="module")

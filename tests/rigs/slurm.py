@@ -20,6 +20,7 @@ from tests.rigs.waiting import wait_for
 
 SCRIPT = Path(__file__).with_name("slurm-cluster.sh")
 PERFMON = str(Path(sys.executable).with_name("perfmon"))
+TASK = "srun sh -c 'touch task-$SLURM_JOB_ID-$SLURM_PROCID; exec sleep 600'"
 PROGRAMS = ("slurmctld", "slurmd", "srun", "munged", "ip", "unshare", "nsenter", "setpriv")
 ACCOUNTING_PROGRAMS = ("slurmdbd", "mariadbd")
 
