@@ -62,8 +62,8 @@ def play(
         _print(source, position, as_json, skip_idle, ascii_only)
         return
     from perfmon.feeds.playback import Playback
-    from perfmon.ui.app import show
     from perfmon.ui.controls import Controls
+    from perfmon.ui.start import show
 
     playback = Playback(source, speed=speed, start=position)
     playback.looping = loop

@@ -47,8 +47,8 @@ def watch(
 def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> str | None:
     from perfmon.collectors.stack import python_stack
     from perfmon.feeds.playback import LivePlayback
-    from perfmon.ui.app import show
     from perfmon.ui.controls import Controls
+    from perfmon.ui.start import show
 
     controls = Controls(
         LivePlayback(live.feed, recorder),

@@ -1,5 +1,6 @@
 """The one stylesheet. The background is the terminal's own, and every colour reads on light and dark."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from perfmon import text
@@ -53,6 +54,15 @@ STATE_STYLES = {
 
 def state_style(state: str) -> str:
     return STATE_STYLES.get(state, "dim")
+
+
+def count_colours(environment: Mapping[str, str]) -> int:
+    """ssh and srun pass on TERM but not COLORTERM, so terminals that name only themselves are listed."""
+    if environment.get("NO_COLOR"):
+        return 0
+    signs = ("256color", "direct", "truecolor", "24bit", "kitty", "ghostty", "alacritty", "foot", "wezterm")
+    names = environment.get("TERM", "") + environment.get("COLORTERM", "")
+    return 256 if any(sign in names for sign in signs) else 16
 
 
 def colour_of(look: Look, colours: int) -> int | None:

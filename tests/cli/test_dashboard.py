@@ -144,6 +144,35 @@ def test_a_crash_leaves_the_terminal_usable(job):
         assert b"ZeroDivisionError" in terminal.output.rpartition(b"\x1b[?1049l")[2]
 
 
+def with_slow_textual(job, gate):
+    """Textual loads only once something is written to the pipe `gate`, as from a stuck file system."""
+    os.mkfifo(gate)
+    code = (
+        "import sys\n"
+        f"wait = lambda event, about: event == 'import' and about[0] == 'textual' and open('{gate}').read()\n"
+        "sys.addaudithook(wait)\n"
+        "from perfmon.cli.main import main; main()"
+    )
+    return Terminal([sys.executable, "-c", code, "-i", 0.2], environment=job.environment)
+
+
+def test_figures_do_not_wait_for_textual_and_no_key_is_lost(job, tmp_path):
+    with with_slow_textual(job, tmp_path / "gate") as terminal:
+        terminal.wait_for("HEALTHY", "GPU 0")
+        terminal.press("?")
+        (tmp_path / "gate").write_text("go")
+        terminal.wait_for("Help")
+        assert terminal.output.count(b"\x1b[?1049h") == 1
+
+
+@pytest.mark.parametrize("how", ["\x03", signal.SIGTERM])
+def test_it_can_be_left_while_textual_loads(job, tmp_path, how):
+    with with_slow_textual(job, tmp_path / "gate") as terminal:
+        terminal.wait_for("GPU 0")
+        terminal.press(how) if isinstance(how, str) else terminal.process.send_signal(how)
+        assert terminal.wait_for_exit() == 0 and terminal.is_restored()
+
+
 def test_ctrl_z_and_fg(job):
     with Terminal(
         ["bash", "--norc", "--noediting"], environment=job.environment | {"PS1": "ready> "}

@@ -16,9 +16,10 @@ from perfmon.lessons.captions import Captions
 from perfmon.samples import Sample, Tick
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import MpiSamples, Process, Processes, RankSamples
-from perfmon.ui.app import Dashboard
+from perfmon.ui.app import Canvas, Dashboard
+from perfmon.ui.display import Display
 from perfmon.ui.lines import width_of
-from perfmon.ui.palette import LOOKS, escape_code, to_ascii
+from perfmon.ui.palette import LOOKS, count_colours, escape_code, to_ascii
 from perfmon.ui.patches import Patcher
 from tests.rigs.screens import Stored, after, controls_at, text_of
 from tests.rigs.standard_node import START, SimulatedNode
@@ -126,15 +127,32 @@ def test_patches_leave_the_terminal_showing_what_was_drawn():
     assert patcher.patch(lines) == ""
 
 
-def test_the_textual_app_draws_on_the_line_api_and_takes_keys():
+def test_the_textual_app_takes_keys_and_paints_what_the_display_drew():
     async def screenshot():
-        app = Dashboard(controls_at(source("gpus")))
+        display = Display(controls_at(source("gpus")))
+        app = Dashboard(display)
         async with app.run_test(size=(100, 30)) as pilot:
             await pilot.press("tab", "slash", "q", "enter")
+            display.lines = display.controls.draw(100, 30)
+            app.query_one(Canvas).refresh()
             await pilot.pause()
             return app.export_screenshot()
 
     assert "none&#160;matches" in asyncio.run(screenshot())
+
+
+@pytest.mark.parametrize(
+    ("environment", "colours"),
+    [
+        ({"TERM": "screen-256color"}, 256),
+        ({"TERM": "xterm", "COLORTERM": "truecolor"}, 256),
+        ({"TERM": "xterm-ghostty"}, 256),
+        ({"TERM": "screen"}, 16),
+        ({"TERM": "xterm-256color", "NO_COLOR": "1"}, 0),
+    ],
+)
+def test_colours_by_terminal(environment, colours):
+    assert count_colours(environment) == colours
 
 
 def test_filter_sort_and_workers():
