@@ -1,6 +1,7 @@
 """Figures as people read them. An unknown figure is always a dash."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 UNKNOWN = "–"
@@ -62,6 +63,15 @@ def stopwatch(seconds: float | None) -> str:
     minutes, second = divmod(max(0, int(seconds)), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
+def parse_amount(text: str, units: Collection[str]) -> float | None:
+    """Read 2e11, 200G, 1.5 TB or 64GiB: above 0, with one of `units` or none. None if it is not that."""
+    match = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+) ?(?:([kmgtpe])(i?))?(\D*)", text.strip().lower())
+    if not match or match[4] not in ("", *units):
+        return None
+    amount: float = float(match[1]) * (1024 if match[3] else 1000) ** " kmgtpe".index(match[2] or " ")
+    return amount if 1e-9 < amount < 1e30 else None
 
 
 MAX_CPU = 1 << 16

@@ -1,6 +1,5 @@
 """`perfmon record`: samples to a file, with no screen and no diagnosis."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,15 @@ from perfmon.cli.options import choose_live, finish_recording, live_options, tel
 from perfmon.errors import PerfmonError
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
-from perfmon.units import size
+from perfmon.units import parse_amount, size
 
 
 def _bytes(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
     if value is None:
         return None
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", value.strip().lower())
-    if not match or not float(match[1]):
+    if (count := parse_amount(value, ("b",))) is None:
         raise click.BadParameter(f"{value!r} is not a size such as 500k, 100MB or 2GiB.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+    return int(count)
 
 
 @click.command()

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +17,7 @@ from perfmon.reports.render.data import render_json, write_csv
 from perfmon.reports.render.text import render_text
 from perfmon.reports.roofline import Given, add_roofline
 from perfmon.samples import Sample
+from perfmon.units import parse_amount
 
 FORMATS = ("text", "json", "html", "csv")
 PROGRESS_FROM_SECONDS = 600  # a shorter recording is read at once
@@ -28,17 +28,12 @@ class Amount(click.ParamType):  # type: ignore[type-arg]
     """Such as 2e11, 200G, 200GB/s, 1.5TFLOP/s or 64GiB."""
 
     name = "amount"
-    _FORM = re.compile(
-        r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+) ?(?:([kmgtpe])(i?))?(?:b|bytes?|flops?)?(?:/s)?", re.I
-    )
+    _UNITS = tuple(unit + per for unit in ("", "b", "byte", "bytes", "flop", "flops") for per in ("", "/s"))
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if match := self._FORM.fullmatch(str(value).strip()):
-            power = " kmgtpe".index((match[2] or " ").lower())
-            amount: float = float(match[1]) * (1024 if match[3] else 1000) ** power
-            if 1e-9 < amount < 1e30:
-                return amount
-        raise click.BadParameter(f"{value!r} is not an amount above 0, such as 2e11 or 200G", ctx, param)
+        if (amount := parse_amount(str(value), self._UNITS)) is None:
+            self.fail(f"{value!r} is not an amount above 0, such as 2e11 or 200G", param, ctx)
+        return amount
 
 
 format_option = click.option(
