@@ -12,7 +12,7 @@ from perfmon.diagnosis.node import NodeDiagnosis
 from perfmon.diagnosis.stragglers import device_stragglers
 from perfmon.diagnosis.verdict import device_states, verdict
 from perfmon.model import views
-from perfmon.model.devices import HISTORY, natural_order
+from perfmon.model.devices import HISTORY, Device, natural_order
 from perfmon.model.node import NodeState
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
 from perfmon.samples import GAP_SOURCE, Sample, Tick
@@ -29,6 +29,9 @@ class Point(NamedTuple):
     lowest: float | None
     cores: float | None
     cause: str | None  # of a stall
+
+
+GAP = Point(None, None, None, None)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,18 @@ class _Watched:
         self.diagnosis = NodeDiagnosis(self.state)
         self.points: deque[Point] = deque(maxlen=HISTORY)
         self.count = 0
+        self.recalled = False
+
+    def recall(self, devices: Sequence[Device]) -> None:
+        """A driver remembers its last few seconds, so the timeline need not start empty."""
+        self.recalled = True
+        histories = zip(*(reversed(device.history) for device in devices), strict=False)
+        for age, percents in enumerate(histories, 1):
+            busy = [percent for percent in percents if percent is not None]
+            if age > len(self.points):
+                self.points.appendleft(GAP)
+            if busy and self.points[-age].mean is None:
+                self.points[-age] = self.points[-age]._replace(mean=sum(busy) / len(busy), lowest=min(busy))
 
 
 class Monitor:
@@ -120,12 +135,12 @@ class Monitor:
         self.findings = self.ledger.update(claims, self.now)
 
     def _chart(self, missed: int) -> None:
-        gap = Point(None, None, None, None)
         for name, watched in self._nodes.items():
-            node, point = watched.state, gap
+            node, point, shown = watched.state, GAP, []
             if not node.is_stale(self.now):
                 ours = [watch.device for watch in watched.diagnosis.watches.values() if watch.device.measured]
-                busy = [device.percent or 0.0 for device in [d for d in ours if d.held] or ours]
+                shown = [device for device in ours if device.held] or ours
+                busy = [device.percent or 0.0 for device in shown]
                 stalls = (f.cause for f in self.findings.get(name, ()) if f.cause not in WARNINGS)
                 point = Point(
                     sum(busy) / len(busy) if busy else None,
@@ -133,8 +148,10 @@ class Monitor:
                     node.busy_cores(),
                     next(stalls, None),
                 )
-            watched.points.extend([*[gap] * missed, point])
+            watched.points.extend([*[GAP] * missed, point])
             watched.count += 1 + max(0, missed)
+            if shown and not watched.recalled:
+                watched.recall(shown)
 
     def is_undecided(self) -> bool:
         """Whether a few more seconds of readings could well change what a snapshot says."""

@@ -63,7 +63,8 @@ class ProcessCollector(Collector):
         settings = self.settings
         idle = holders_idle_percent(self.board)
         holders = {pid: self._holders.get(pid) or is_local_holder(pid) for pid in idle}
-        busiest = [] if settings.pids else self._census.busiest(self._uid, settings.interval, self._watched)
+        known = self._watched | {os.getpid()}
+        busiest = [] if settings.pids else self._census.busiest(self._uid, settings.interval, known)
         self._follow_leads(pid for pid in busiest if pid not in self._listed or now >= self._table_due)
         watched = self._choose(holders, now) | self._job_pids()
         cpu_ms = {

@@ -81,7 +81,7 @@ def little_device_work(node: NodeState, tiles: Sequence[Device]) -> Claim | None
             f"exec {percent(executing)}",
             f"pload {percent(pload)}",
             f"aload {percent(aload)}",
-            f"on the host {percent(fmean(r.idle_percent or 0.0 for r in readings))}",
+            f"idle {percent(fmean(r.idle_percent or 0.0 for r in readings))}",
         ),
         advice="Use a larger batch size, or else compile with --num-tiles 1 or 2",
         lost_percent=round(pload + aload, 1),

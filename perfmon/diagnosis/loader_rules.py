@@ -81,7 +81,7 @@ def too_few_cores(case: Case) -> Finding | None:
 def _core_limit(case: Case) -> tuple[str, str]:
     """What holds the cores back, and how to lift it."""
     node, cores = case.stall.node, case.cores
-    listed = f"{plural(len(cores), 'core')} ({format_ranges(cores)})"
+    listed = f"{plural(len(cores), 'core')} (CPU {format_ranges(cores)})"
     wanted = max(math.ceil(case.used_cores * case.best_gain * HEADROOM), len(cores) // case.rivals + 1)
     trainers_cores = parse_ranges(case.trainer.family.trainer.cores or "")
     given = node.host.allowed(node.job_cores)
@@ -100,17 +100,11 @@ def _core_limit(case: Case) -> tuple[str, str]:
     shared = f"{listed} allowed, {case.free_cores or 0:.1f} free"
     shared += f", for {case.rivals} ranks" if case.rivals > 1 else ""
     if node.job:
-        return (
-            shared,
-            f"Ask for --cpus-per-task={wanted}, on both sbatch and srun; {NOT_WORKERS}",
-        )
+        return shared, f"Ask for --cpus-per-task={wanted}, on both sbatch and srun; {NOT_WORKERS}"
     if cores < given:
         advice = f"Widen the job's affinity (taskset, numactl, KMP_AFFINITY); {NOT_WORKERS}"
         return f"pinned to {listed} of {len(given)}", advice
-    return (
-        shared,
-        f"Give it {wanted * case.rivals} cores, or make batches cheaper; {NOT_WORKERS}",
-    )
+    return shared, f"Give it {wanted * case.rivals} cores, or make batches cheaper; {NOT_WORKERS}"
 
 
 def too_few_workers(case: Case) -> Finding | None:

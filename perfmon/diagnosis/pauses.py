@@ -131,7 +131,7 @@ def pause_finding(stall: Stall, pauses: Pauses, period: float | None) -> Finding
         return stall.finding(
             "checkpoint",
             "training stops while the trainer saves",
-            [dips, f"the trainer wrote {size(last.written)} during the last"],
+            [dips, f"the trainer wrote {size(last.written)} during the last dip"],
             SAVE_ADVICE,
             period_seconds=period,
         )

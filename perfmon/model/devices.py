@@ -47,6 +47,9 @@ class Device:
         if percents:
             self.activity.add(time, seconds, percents)
 
+    def percent_before(self, end: float, seconds: float) -> float:
+        return 100 * (1 - (self.activity.idle_share(end - seconds, end) or 0))
+
     def hold(self, holders: tuple[int, ...], held: bool, since: float) -> None:
         if held and not (self.held and (not holders or not self.holders or set(holders) & set(self.holders))):
             self.held_since = since
@@ -81,8 +84,10 @@ class Devices:
             if not percents or not seconds:
                 seconds, percents = elapsed, () if gpu.sm_percent is None else (gpu.sm_percent,)
             device.take(gpu, time, seconds, percents)
-            if percents and seconds > 2 * elapsed:  # the driver's back history: show only its end
-                device.percent = 100 * (1 - (device.activity.idle_share(time - elapsed, time) or 0))
+            if percents and seconds > 2 * elapsed:  # the driver's back history: the figure is only its end
+                device.percent = device.percent_before(time, elapsed)
+                for steps in range(min(HISTORY, int(seconds / interval)) - 1, 0, -1) if first else ():
+                    device.history.append(round(device.percent_before(time - steps * interval, interval)))
             device.fresh_for = 2 + 2.5 * interval
             if gpu.clock_reasons or device.braked:
                 device.braked = max(0, device.braked - 1) if BRAKES.isdisjoint(gpu.clock_reasons) else RECENT

@@ -14,6 +14,8 @@ from perfmon.ui.display import Display
 from perfmon.ui.palette import LOOKS, colour_of
 from perfmon.ui.terminal import driver_for
 
+DRAG_SECONDS = 0.05
+
 
 class Canvas(Widget):
     """Textual paints it whole when the screen is laid out. Between those, the display sends patches."""
@@ -45,6 +47,7 @@ class Dashboard(App[None]):
     def __init__(self, display: Display) -> None:
         super().__init__(driver_class=driver_for(display), ansi_color=True)
         self._shown, self._controls = display, display.controls
+        self._dragged_to: int | None = None
 
     def compose(self) -> ComposeResult:
         yield Canvas(self._shown)
@@ -72,8 +75,18 @@ class Dashboard(App[None]):
     def on_mouse_down(self, event: events.MouseEvent) -> None:
         self._shown.attempt(self._controls.click, event.screen_x, event.screen_y)
 
+    def on_mouse_move(self, event: events.MouseEvent) -> None:
+        """Only drags get here. A seek is slower than the mouse, so only the last of a burst counts."""
+        if self._dragged_to is None:
+            self.set_timer(DRAG_SECONDS, self._drag)
+        self._dragged_to = event.screen_x
+
     def on_mouse_up(self, event: events.MouseEvent) -> None:
-        self._shown.attempt(self._controls.click, event.screen_x, event.screen_y)
+        self.on_mouse_move(event)
+
+    def _drag(self) -> None:
+        x, self._dragged_to = self._dragged_to, None
+        self._shown.attempt(self._controls.drag, x)
 
     def on_mouse_scroll_up(self) -> None:
         self._shown.attempt(self._controls.press, "up")

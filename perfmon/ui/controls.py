@@ -15,7 +15,7 @@ from perfmon.recording.recorder import Recorder
 from perfmon.ui import quiz, screen, steering
 from perfmon.ui.frame import Choices, Frame, chosen_pid
 from perfmon.ui.lines import Line
-from perfmon.ui.panels.edges import clock, scrubber_time
+from perfmon.ui.panels.edges import clock, scrubber_time, tab_at
 from perfmon.ui.panels.processes import SORTS
 
 NEWS_SECONDS = 5.0
@@ -51,7 +51,7 @@ class Controls:
         self._keys: list[object] = []
         self._news = ("", 0.0)
         self._trail: list[tuple[str, object]] = []  # the views to go back to, and their chosen rows
-        self._several = False
+        self._several = self._scrubbing = False
         self._size = (80, 24)
         self._asking: asyncio.Task[None] | None = None
         playback.on_frame = self._new_frame
@@ -76,7 +76,10 @@ class Controls:
         snapshot = monitor.snapshot(processes_of=name, ranks=choices.view == "ranks")
         snapshot = without_idle(snapshot, choices.skip_idle)
         node = snapshot.nodes[names.index(name)]
-        return Frame(snapshot, node, monitor.trends(name), self.playback.episodes, monitor.now, monitor.wall)
+        episodes = self.playback.episodes
+        return Frame(
+            snapshot, node, monitor.trends(name), monitor.trends, episodes, monitor.now, monitor.wall
+        )
 
     @property
     def tabs(self) -> tuple[str, ...]:
@@ -115,8 +118,14 @@ class Controls:
 
     def click(self, x: int, y: int) -> None:
         width, height = self._size
-        if not self.playback.following and y == height - 2:
-            self.playback.seek(scrubber_time(self.playback, x, width))
+        self._scrubbing = not self.playback.following and y == height - 2
+        self.drag(x)
+        if y == height - 1 and not self.prompt and (tab := tab_at(self.tabs, x, width)):
+            self.press(str(_TABS.index(tab)))
+
+    def drag(self, x: int) -> None:
+        if self._scrubbing:
+            self.playback.seek(scrubber_time(self.playback, x, self._size[0]))
 
     def _navigate(self, key: str) -> None:
         choices, tabs = self.choices, self.tabs
@@ -154,8 +163,11 @@ class Controls:
     def _show(self, view: str, *, nested: bool = False) -> None:
         choices = self.choices
         self._trail = [*self._trail, (choices.view, choices.chosen)] if nested else []
-        if view == "ranks" and self._several:
+        if self._several:  # which node's processes the frame holds depends on the view
             self._frame = None
+        match self._highlighted():
+            case ("node", str(name)):
+                choices.node = name
         choices.view, choices.chosen, choices.scroll = view, None, 0
 
     def _back(self) -> None:
@@ -177,12 +189,14 @@ class Controls:
         else:
             choices.chosen = keys[0]
 
+    def _highlighted(self) -> object:
+        return self.choices.chosen if self.choices.chosen in self._keys else next(iter(self._keys), None)
+
     def _open(self) -> None:
         choices = self.choices
-        match choices.chosen if choices.chosen in self._keys else next(iter(self._keys), None):
-            case ("node", str(name)):
+        match self._highlighted():
+            case ("node", _):
                 self._show("dashboard", nested=True)
-                choices.node, self._frame = name, None
             case ("episode", float(start), str(node), *_):
                 self._show("dashboard")
                 choices.node = node
@@ -203,15 +217,10 @@ class Controls:
                 self._back()
 
     def _type(self, key: str, label: str, typed: str) -> None:
-        typed = (
-            ""
-            if key == "escape"
-            else typed[:-1]
-            if key == "backspace"
-            else (typed + key)[:80]
-            if len(key) == 1
-            else typed
-        )
+        if len(key) == 1:
+            typed = (typed + key)[:80]
+        elif key in ("escape", "backspace"):
+            typed = typed[:-1] if key == "backspace" else ""
         self.prompt = None if key in ("enter", "escape") else (label, typed)
         if label == "filter:":
             self.choices.filter = typed

@@ -1,6 +1,6 @@
 """What one screenful is drawn from, and what the user has chosen to see of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from perfmon.diagnosis.claims import Episode
@@ -13,6 +13,7 @@ class Frame:
     snapshot: Snapshot
     node: NodeView
     trends: Trends
+    trends_of: Callable[[str], Trends]  # any other node's
     episodes: Sequence[Episode]
     time: float
     wall: float

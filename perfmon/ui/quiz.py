@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from perfmon.diagnosis.claims import Episode
 from perfmon.model.snapshot import Finding, NodeView, Verdict
+from perfmon.monitor import Trends
 from perfmon.ui.frame import Choices, Drawn, Frame
 from perfmon.ui.lines import Line, Panel, window, wrap
 from perfmon.ui.panels.banner import finding_lines
@@ -46,12 +47,17 @@ def _disguised(node: NodeView) -> NodeView:
     )
 
 
+def _without_causes(trends: Trends) -> Trends:
+    return changed(trends, points=[point._replace(cause=None) for point in trends.points])
+
+
 def without_verdict(frame: Frame) -> Frame:
     return changed(
         frame,
         snapshot=replace(frame.snapshot, nodes=tuple(map(_disguised, frame.snapshot.nodes))),
         node=_disguised(frame.node),
-        trends=changed(frame.trends, points=[point._replace(cause=None) for point in frame.trends.points]),
+        trends=_without_causes(frame.trends),
+        trends_of=lambda name: _without_causes(frame.trends_of(name)),
         episodes=(),
     )
 

@@ -8,7 +8,7 @@ from perfmon.ui import quiz
 from perfmon.ui.frame import Choices, Drawn, Frame
 from perfmon.ui.lines import Line, block, fit, wrap
 from perfmon.ui.panels import edges
-from perfmon.ui.views import cluster, dashboard, details, events, pages
+from perfmon.ui.views import cluster, dashboard, details, events, pages, ranks
 
 if TYPE_CHECKING:
     from perfmon.ui.controls import Controls
@@ -18,12 +18,17 @@ VIEWS: dict[str, Callable[[Frame, Choices, int, int], Drawn]] = {
     "dashboard": dashboard.dashboard,
     "processes": dashboard.process_list,
     "events": events.events,
-    "ranks": cluster.ranks_view,
+    "ranks": ranks.ranks_view,
     "topology": pages.topology_page,
     "detail": details.detail,
     "stack": pages.stack_page,
     "help": pages.help_page,
     "question": quiz.question,
+}
+ARROW_HINTS = {
+    "nodes": ("↑↓ enter", "open"),
+    "events": ("↑↓ enter", "go there"),
+    **dict.fromkeys(("dashboard", "processes", "ranks"), ("↑↓ enter", "detail")),
 }
 CAPTION_ROWS = 2
 LEAST_WIDTH = 12
@@ -91,15 +96,10 @@ def _hints(controls: "Controls") -> list[tuple[str, str]]:
     hints.append(("tab", "view") if view in controls.tabs else ("esc", "back"))
     hints.append(("space", "play" if playback.paused or (playback.at_end and not playback.live) else "pause"))
     if playback.following:
-        hints += [("←", "rewind"), ("↑↓ enter", "detail")]
+        hints.append(("←", "rewind"))
     else:
-        hints += [
-            *[("end", "live")] * playback.live,
-            ("←→", "seek"),
-            ("[ ]", "stalls"),
-            ("- +", "speed"),
-            ("↑↓ enter", "detail"),
-        ]
+        hints += [*[("end", "live")] * playback.live, ("←→", "seek"), ("[ ]", "stalls"), ("- +", "speed")]
+    hints.append(ARROW_HINTS.get(view, ("↑↓", "scroll")))
     if view in ("dashboard", "processes"):
         hints += [("/", "filter"), ("o", "sort"), ("t", "workers")]
     return hints + [("s", "stack")] * bool(controls.stack) + [("r", "record")] * bool(controls.recorder)

@@ -90,8 +90,11 @@ def test_replay_by_key_by_time_and_by_mouse(tmp_path):
         terminal.wait_for("STALL", "num_workers=", "Look at the workers.")
         terminal.press("g", "7:30\r")
         terminal.wait_for(" 7:30 ", "HEALTHY")
-        terminal.press("\x1b[<0;31;29M\x1b[<0;31;29m")
+        terminal.press("\x1b[<0;31;29M")
         terminal.wait_for(" 2:33 ")
+        terminal.press("\x1b[<32;40;29M\x1b[<32;51;28M")  # a drag may stray from the line
+        terminal.wait_for(" 5:03 ")
+        terminal.press("\x1b[<0;51;28m")
         terminal.press("++++++ ")
         terminal.wait_for("▶ 64×")
         terminal.wait_for("■ end", " 10:00 ")

@@ -12,14 +12,20 @@ import pytest
 from msgspec.structs import replace
 
 from perfmon import text
-from perfmon.lessons.captions import Captions
+from perfmon.cli.demo import lessons
+from perfmon.lessons.captions import Captions, captions_beside
+from perfmon.model.snapshot import Finding
+from perfmon.recording.reader import Recording
 from perfmon.samples import Sample, Tick
+from perfmon.samples.devices import Gpu, Gpus
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import MpiSamples, Process, Processes, RankSamples
 from perfmon.ui.app import Canvas, Dashboard
 from perfmon.ui.display import Display
 from perfmon.ui.lines import width_of
 from perfmon.ui.palette import LOOKS, count_colours, escape_code, to_ascii
+from perfmon.ui.panels.banner import finding_lines
+from perfmon.ui.panels.processes import short_command
 from perfmon.ui.patches import Patcher
 from tests.rigs.screens import Stored, after, controls_at, text_of
 from tests.rigs.standard_node import START, SimulatedNode
@@ -155,6 +161,57 @@ def test_colours_by_terminal(environment, colours):
     assert count_colours(environment) == colours
 
 
+@pytest.mark.parametrize("name", lessons())
+def test_at_80x24_no_view_cuts_the_cause_or_the_advice_short(name):
+    path = lessons()[name]
+    controls = controls_at(Recording(path), captions=captions_beside(path))
+    for key in "1234":
+        words = " ".join(after(controls, key, size=(80, 24)).replace("▌", "").split())
+        for finding in controls.frame.node.findings[: key != "3"]:
+            assert finding.advice in words and finding.summary.split()[-1] in words
+
+
+def test_a_banner_with_too_few_rows_shows_where_it_is_cut():
+    finding = Finding(
+        cause="host-stall", summary="idle", evidence=("a" * 20, "figures such as 15%"), advice="do it " * 12
+    )
+    _, evidence, first, second = text_of(finding_lines(finding, 40, 4)).splitlines()
+    assert evidence.endswith("· figures such…") and "…" not in first + second
+    assert text_of(finding_lines(finding, 40, 2)).endswith("…")
+
+
+@pytest.mark.parametrize(
+    ("command", "short"),
+    [
+        ("/opt/env/bin/python ../src/models/train.py --out a/b", "python train.py --out a/b"),
+        (".venv/bin/python -u scripts/train.py", "python -u train.py"),
+        ("train --data=/data/set https://host/set", "train --data=/data/set https://host/set"),
+        ("[kworker/u8:2]", "[kworker/u8:2]"),
+    ],
+)
+def test_short_commands(command, short):
+    assert short_command(command) == short
+
+
+def test_the_drivers_back_history_fills_the_start_of_the_charts():
+    gpu = Gpu("a", 0, recent_sm_percent=(100,) * 12 + (20,) * 12, recent_seconds=4.0)
+    readings = [(0, Tick(1)), (1, Gpus((gpu,))), (1, Tick(1))]  # the driver answers in the second round
+    controls = controls_at(Stored([Sample("n", "any", START + at, START, each) for at, each in readings]))
+    trends = controls.frame.trends
+    assert trends.activity["a"] == (100, 100, 20, 20)
+    assert [point.lowest for point in trends.points] == pytest.approx([100, 100, 20, 20])
+
+
+def test_a_click_opens_a_tab_and_a_drag_seeks_only_from_the_scrubber():
+    controls = controls_at(source("gpus"), 0)
+    controls.click(after(controls, size=(200, 50)).splitlines()[-1].index("events"), 49)
+    controls.drag(100)
+    assert controls.choices.view == "events" and controls.playback.position < START + 2
+    controls.click(20, 48)
+    controls.drag(100)
+    assert controls.playback.position == pytest.approx(START + 19.5, abs=1)
+
+
 def test_filter_sort_and_workers():
     controls = controls_at(source("gpus"))
     assert "10201" not in after(controls, "2") and "10201" in after(controls, "t")
@@ -194,6 +251,8 @@ def test_the_overview_puts_the_worst_node_first_and_opens_it():
     screen = after(controls)
     assert "GPU 2 on n4 holds up 39 others" in screen
     assert re.findall(r"│ (n\d) ", screen)[:2] == ["n4", "n6"] and re.search(r"n6 .* stale", screen)
+    assert "Timeline of n4" in screen and "Timeline of n6" in after(controls, "down", "down")
+    assert " n6 " in after(controls, "tab").splitlines()[0] + " " and "n4" in after(controls, "0")
     assert re.search(r"n4.*Timeline", after(controls, "enter"), re.DOTALL) and "Nodes" in after(
         controls, "escape"
     )

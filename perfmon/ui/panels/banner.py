@@ -1,6 +1,8 @@
 """The verdict, with its evidence and what to change."""
 
+import textwrap
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from perfmon.diagnosis.verdict import verdict_of
 from perfmon.model.snapshot import Finding, Verdict
@@ -9,53 +11,86 @@ from perfmon.ui.palette import state_style
 from perfmon.units import duration
 
 BADGE_WIDTH = 10
+LEAST_ROWS, MOST_ROWS = 3, 6
+
+
+class _Parts(NamedTuple):
+    headline: Line
+    indent: int
+    summary: list[Line]  # what the headline had no room for
+    evidence: list[Line]
+    advice: list[Line]
+    others: list[Line]
+
+
+def _parts(verdict: Verdict, findings: Sequence[Finding], width: int) -> _Parts:
+    style = state_style(verdict.state)
+    indent = BADGE_WIDTH + 1 if width >= 100 else 2
+    room = width - indent - 1
+    word = f" {verdict.state.upper()} "
+    badge: Line = [(word, f"{style} badge"), (" " * max(1, indent - len(word)), "")]
+    first, *rest = wrap(verdict.summary, width - width_of(badge) - 1)
+    advice = wrap(findings[0].advice, room - 2) if findings else ()
+    others = _others(findings)
+    return _Parts(
+        [*badge, (first, "bold")],
+        indent,
+        [[(words, "bold")] for words in wrap(" ".join(rest), room) if words],
+        flowed(([(words, "")] for line in verdict.evidence for words in wrap(line, room)), room, " · "),
+        [[("  " if n else "→ ", f"{style} bold"), (words, "teal bold")] for n, words in enumerate(advice)],
+        [[("also ", "dim"), (others, "")]] if others else [],
+    )
+
+
+def least_height(verdict: Verdict, findings: Sequence[Finding], width: int) -> int:
+    """For the whole cause, the whole advice and a line of evidence. The figures do not change it."""
+    parts = _parts(verdict, findings, width)
+    return max(LEAST_ROWS, min(MOST_ROWS, 2 + len(parts.summary) + len(parts.advice)))
 
 
 def banner(
     verdict: Verdict, findings: Sequence[Finding], width: int, height: int | None = None
 ) -> list[Line]:
     """With no `height`, it takes as many lines as it needs."""
-    style = state_style(verdict.state)
-    worst = findings[0] if findings else None
-    indent = BADGE_WIDTH + 1 if width >= 100 else 2
-    room = width - indent - 1
-    age: Line = []
-    if worst and worst.duration_seconds:
-        lost = (
-            f" · {duration(worst.lost_seconds)} of device time lost"
-            if worst.lost_seconds and worst.devices and width >= 150
-            else ""
-        )
-        age = [(f" for {duration(round(worst.duration_seconds))}{lost} ", "dim")]
-    word = f" {verdict.state.upper()} "
-    badge: Line = [(word, f"{style} badge"), (" " * max(1, indent - len(word)), "")]
-    first, *rest = wrap(verdict.summary, width - width_of(badge) - 1)
-    groups: list[list[Line]] = [
-        [[(words, "bold")] for words in wrap(" ".join(rest), room) if words],
-        flowed(([(words, "")] for line in verdict.evidence for words in wrap(line, room)), room, " · "),
-        [
-            [("  " if n else "→ ", f"{style} bold"), (words, "teal bold")]
-            for n, words in enumerate(wrap(worst.advice, room - 2))
-        ]
-        if worst
-        else [],
-        [[("also ", "dim"), (_others(findings), "")]] if _others(findings) else [],
-    ]
+    headline, indent, *groups = _parts(verdict, findings, width)
     shown = _ration([len(group) for group in groups], None if height is None else height - 1)
-    body = [line for group, count in zip(groups, shown, strict=True) for line in group[:count]]
-    lines = [[*badge, (first, "bold")], *([("▌".ljust(indent), style), *line] for line in body)]
+    lines = [headline if shown[0] or not groups[0] else [*headline, (" …", "bold")]]
+    for group, count in zip(groups, shown, strict=True):
+        lines += [[("▌".ljust(indent), state_style(verdict.state)), *line] for line in group[:count]]
+        if 0 < count < len(group):
+            lines[-1] = _run_on(lines[-1], group[count], width, is_list=group is groups[1])
+    age = _age(findings[0], width) if findings else []
     for number in (0, -1):  # the age goes where it cuts nothing short
         if age and width_of(lines[number]) + width_of(age) < width:
             lines[number], age = spread(lines[number], age, width), []
     return block(lines, width, len(lines) if height is None else height)
 
 
+def _run_on(line: Line, unshown: Line, width: int, *, is_list: bool) -> Line:
+    """`line`, what fits of the next one, and an ellipsis. It cuts between words, so no figure is halved."""
+    gap = " · " if is_list else " "
+    room = max(1, width - width_of(line) - len(gap))
+    more = textwrap.shorten("".join(words for words, _ in unshown), room, placeholder="…").removesuffix("…")
+    style = unshown[-1][1]
+    return [*line, (gap if more else "", "dim"), (f"{more}…", style)]
+
+
+def _age(finding: Finding, width: int) -> Line:
+    if not finding.duration_seconds:
+        return []
+    words = f"for {duration(round(finding.duration_seconds))}"
+    if finding.lost_seconds and finding.devices and width >= 150:
+        words += f" · {duration(finding.lost_seconds)} of device time lost"
+    return [(f" {words} ", "dim")]
+
+
 def _ration(wanted: list[int], rows: int | None) -> list[int]:
-    """Share out too few rows: the advice first, then the evidence, then the rest of each."""
+    """Share out too few rows. Half of the advice can say the opposite of the whole, so it comes early."""
     if rows is None:
         return wanted
+    summary, evidence, advice, others = range(4)
     given = [0] * len(wanted)
-    for group in (2, 1, 0, 2, 1, 3, 0, 1, 2, 1):
+    for group in (advice, summary, advice, evidence, summary, advice, evidence, others, evidence, evidence):
         if rows > 0 and given[group] < wanted[group]:
             given[group] += 1
             rows -= 1
@@ -71,6 +106,10 @@ def _others(findings: Sequence[Finding]) -> str:
     return " · ".join([*parts, *(finding.summary for finding in others if finding not in alike)])
 
 
-def finding_lines(finding: Finding, width: int) -> list[Line]:
-    """One finding in full."""
-    return banner(verdict_of(finding), [finding], width)
+def finding_lines(finding: Finding, width: int, height: int | None = None) -> list[Line]:
+    return banner(verdict_of(finding), [finding], width, height)
+
+
+def brief_banner(verdict: Verdict, findings: Sequence[Finding], width: int, most_rows: int) -> list[Line]:
+    """For the top of a list."""
+    return banner(verdict, findings, width, min(most_rows, least_height(verdict, findings, width)))

@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 def short_command(command: str) -> str:
     """Without the folders of the program and its script, which push the telling part out of sight."""
     return " ".join(
-        re.sub(r"^/.*/(?=[^/]{2,}$)", "", word) if number < 3 else word
+        re.sub(r"^[\w.~/][^:=]*/(?=[^/]{2,}$)", "", word) if number < 3 else word
         for number, word in enumerate(command.split(" "))
     )
 
@@ -126,15 +126,9 @@ def _worker_cells(entry: Entry, loader: LoaderView, expanded: bool) -> dict[str,
 
 def device_names(node: NodeView, ids: Sequence[str]) -> str:
     gpus = [gpu for gpu in node.gpus if gpu.id in ids]
-    if len(gpus) == 1 == len(ids):
-        return gpus[0].label
-    return (
-        f"GPU {units.format_ranges(gpu.index for gpu in gpus)}"
-        if gpus
-        else plural(len(ids), "tile")
-        if ids
-        else ""
-    )
+    if not gpus:
+        return plural(len(ids), "tile") if ids else ""
+    return gpus[0].label if len(ids) == 1 else f"GPU {units.format_ranges(gpu.index for gpu in gpus)}"
 
 
 def _process_cells(entry: Entry, node: NodeView) -> dict[str, Cell]:
@@ -167,12 +161,20 @@ def _process_cells(entry: Entry, node: NodeView) -> dict[str, Cell]:
     return cells
 
 
+def _columns(node: NodeView) -> list[Column]:
+    """Without those that would be empty on this node."""
+    unwanted = set() if node.gpus else {"device_memory"} if node.tiles else {"device_memory", "devices"}
+    if all(process.role != "trainer" for process in node.processes):
+        unwanted |= {"wait", "queued", "disk", "asleep"}
+    return [column for column in _COLUMNS if column.key not in unwanted]
+
+
 def process_panel(node: NodeView, choices: Choices, panel: Panel, height: int | None) -> Drawn:
     listed = entries(node.processes, {pid for finding in node.findings for pid in finding.pids}, choices)
     keys: list[object] = [entry.key for entry in listed]
     rows = len(listed) if height is None else height - panel.edges - 1
     shown = window(len(listed), keys.index(choices.chosen) if choices.chosen in keys else 0, rows)
-    table = Table(_COLUMNS, panel.inner)
+    table = Table(_columns(node), panel.inner)
     body = [table.header(choices.sort)]
     for number in shown:
         entry = listed[number]
@@ -189,17 +191,8 @@ def process_panel(node: NodeView, choices: Choices, panel: Panel, height: int | 
         )
     if not listed:
         why = next((c.message for c in node.collectors if c.name == "processes" and c.status != "ok"), None)
-        body.append(
-            [
-                (
-                    why
-                    or (
-                        "none matches" if choices.filter else "none holds a device, and none of yours is busy"
-                    ),
-                    "dim",
-                )
-            ]
-        )
+        none = "none matches" if choices.filter else "none holds a device, and none of yours is busy"
+        body.append([(why or none, "dim")])
     title: Line = [
         ("Processes", "bold"),
         *([(f" with '{choices.filter}'", "accent bold")] if choices.filter else []),

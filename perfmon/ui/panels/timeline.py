@@ -7,18 +7,19 @@ from itertools import groupby
 
 from perfmon.model.devices import HISTORY
 from perfmon.model.snapshot import NodeView
-from perfmon.monitor import Point, Trends
+from perfmon.monitor import GAP, Point, Trends
 from perfmon.ui.charts import area, dots
 from perfmon.ui.lines import Line, Panel, joined
 from perfmon.units import duration
 
 AXIS = 5
 LEAST_SPAN = 45  # intervals
-_GAP = Point(None, None, None, None)
 _BAND = re.compile("b+")
 
 
-def timeline(node: NodeView, trends: Trends, panel: Panel, height: int) -> list[Line]:
+def timeline(
+    node: NodeView, trends: Trends, panel: Panel, height: int, title: str = "Timeline"
+) -> list[Line]:
     cells = max(1, panel.inner - AXIS)
     points, span = _columns(trends, cells)
     rows = height - panel.edges
@@ -45,7 +46,7 @@ def timeline(node: NodeView, trends: Trends, panel: Panel, height: int) -> list[
     else:
         body.append(_stall_band(points))
     kind = "device" if node.tiles and node.gpus else "tile" if node.tiles else "GPU"
-    legend: list[Line] = [[("Timeline", "bold")]]
+    legend: list[Line] = [[(title, "bold")]]
     if len(node.gpus) + len(node.tiles) > 1:
         legend += [[("⣿", "good"), (f" lowest {kind}", "dim")], [("⡇", "warn"), (" up to the mean", "dim")]]
     elif has_devices:
@@ -68,7 +69,7 @@ def _columns(trends: Trends, cells: int) -> tuple[list[Point], int]:
         points = [point for point in points[-(2 * cells // repeat + 1) :] for _ in range(repeat)]
     elif trends.count % 2 and points:  # keep the pairs as they were, so that the chart scrolls whole cells
         points.append(points[-1])
-    return ([_GAP] * (2 * cells) + points)[-2 * cells :], 2 * cells // repeat
+    return ([GAP] * (2 * cells) + points)[-2 * cells :], 2 * cells // repeat
 
 
 def _axis(top: str, row: int, rows: int, style: str) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 from perfmon.ui.frame import Choices, Drawn, Frame
 from perfmon.ui.lines import Panel, beside
-from perfmon.ui.panels.banner import banner
+from perfmon.ui.panels.banner import banner, brief_banner
 from perfmon.ui.panels.gpus import gpu_panel
 from perfmon.ui.panels.host import has_host, host_panel
 from perfmon.ui.panels.processes import process_panel
@@ -39,6 +39,6 @@ def dashboard(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
 
 
 def process_list(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
-    top = banner(frame.node.verdict, frame.node.findings, width, min(3, height))
+    top = brief_banner(frame.node.verdict, frame.node.findings, width, height)
     listed = process_panel(frame.node, choices, Panel(width, height < TIGHT_HEIGHT), height - len(top))
     return Drawn(top + listed.lines, listed.keys)

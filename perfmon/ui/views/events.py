@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from perfmon import units
-from perfmon.diagnosis.claims import WARNINGS, Episode
+from perfmon.diagnosis.claims import WARNINGS, Episode, severity
 from perfmon.ui.frame import Choices, Drawn, Frame
-from perfmon.ui.lines import Line, Panel, block, window
+from perfmon.ui.lines import Line, Panel, window
 from perfmon.ui.panels.banner import finding_lines
 from perfmon.ui.panels.edges import clock
 from perfmon.ui.table import Column, Table
 
-DETAIL_ROWS = 6
+DETAIL_ROWS, WIDE_DETAIL_ROWS = 6, 4
 
 
 def _key(episode: Episode) -> object:
@@ -22,11 +22,12 @@ def _pattern(episode: Episode) -> str:
 
 
 def events(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
-    episodes: Sequence[Episode] = sorted(frame.episodes, key=lambda episode: -episode.start)
+    episodes: Sequence[Episode] = sorted(frame.episodes, key=lambda e: (-e.start, severity(e.finding)[0]))
     keys = [_key(episode) for episode in episodes]
     position = keys.index(choices.chosen) if choices.chosen in keys else 0
     panel = Panel(width, tight=height < 30)
-    detail_rows = DETAIL_ROWS if episodes and height > 2 * DETAIL_ROWS else 0
+    detail_rows = WIDE_DETAIL_ROWS if width >= 150 else DETAIL_ROWS
+    detail_rows = detail_rows if episodes and height > 2 * detail_rows else 0
     several = len(frame.snapshot.nodes) > 1
     columns = [
         Column("start", "start", 8),
@@ -60,5 +61,5 @@ def events(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
     note: Line = [(f"{len(episodes)} in all · lost time is summed over devices", "dim")] if episodes else []
     lines = panel.draw([("Events", "bold")], body, height - detail_rows, note)
     if detail_rows:
-        lines += block(finding_lines(episodes[position].finding, width), width, detail_rows)
+        lines = finding_lines(episodes[position].finding, width, detail_rows) + lines
     return Drawn(lines, keys)

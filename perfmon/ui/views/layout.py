@@ -5,6 +5,7 @@ from itertools import product
 
 from perfmon.model.snapshot import NodeView
 from perfmon.ui.lines import Panel
+from perfmon.ui.panels.banner import least_height
 from perfmon.ui.panels.gpus import gpu_heights
 from perfmon.ui.panels.host import host_heights
 from perfmon.ui.panels.tiles import tile_heights
@@ -31,12 +32,14 @@ def share_rows(node: NodeView, panel: Panel, host_box: Panel, height: int) -> Ro
     least = panel.edges + LEAST_ROWS
     has_processes = bool(node.processes or host_least)
     bottom = max(host_least, least) if beside else host_least + least * has_processes
-    verdict = 3 if panel.width >= 150 and panel.tight else 5 if panel.width < 110 else 4
+    whole = least_height(node.verdict, node.findings, panel.width)
+    roomy = 3 if panel.width >= 150 and panel.tight else 5 if panel.width < 110 else 4
     wishes = (
-        (verdict, bottom + least + 2),
-        (min(verdict, 4), bottom + least),
-        (min(verdict, 4), host_least + least),
-        (3, host_least + least),
+        (max(whole, roomy), bottom + least + 2),
+        (max(whole, min(roomy, 4)), bottom + least),
+        (max(whole, min(roomy, 4)), host_least + least),
+        (whole, host_least + least),
+        (whole, host_least),
         (3, host_least),
     )
     rows = _verdict_and_devices(node, panel, height, wishes)

@@ -11,11 +11,12 @@ LABEL = 13
 HELP = {
     "Keys": (
         ("tab  1-5  0", "next view; one by its number; all nodes. esc goes back"),
+        ("e", "the events: every stall so far, and what it cost"),
         ("↑ ↓  enter", "choose a device, process, node or event, and open it"),
         ("space", "pause; sampling and recording go on"),
         ("← →  , .", "back or on 5 s (with shift, 60 s); back or on one interval"),
         ("[ ]  g", "previous or next stall; go to a time"),
-        ("home end", "the start; the end, which live is the present"),
+        ("home end", "the start; the end or, when live, the present"),
         ("- +  l", "slower or faster; loop"),
         ("/  o  t", "filter the processes; sort them; list each loader worker"),
         ("s", "the Python stack of the chosen process, through py-spy"),
