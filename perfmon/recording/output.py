@@ -93,7 +93,7 @@ class Output:
             file = _create(self.path, overwrite)
             self._refusal = None
         except FileExistsError:
-            self._refusal = "it already exists"
+            self._refusal = "it already exists (--overwrite replaces it)"
             return
         except OSError as error:
             self._refusal = error.strerror or str(error)

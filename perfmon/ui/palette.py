@@ -78,7 +78,7 @@ def escape_code(look: Look, colours: int) -> str:
 
 _ASCII = {
     **dict(zip("┌┐┘┤╭╮╰╯├└─│━▌·●◆…–×°", "+++|++++|`-|=|.*#~-x ", strict=True)),
-    **dict(zip("▁▂▃▄▅▆▸▾▶‖←→↑↓■", "_.-=+#>v>|<>^v#", strict=True)),
+    **dict(zip("▁▂▃▄▅▆▸▾▶‖←→↑↓■", "_:-=+#>v>|<>^v#", strict=True)),
     **{chr(0x2800 + dots): " ..::####"[dots.bit_count()] for dots in range(256)},
 }
 

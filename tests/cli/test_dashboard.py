@@ -20,7 +20,7 @@ from tests.rigs.simgpu import State
 from tests.rigs.standard_node import SimulatedNode, write_recording
 from tests.rigs.terminal import Terminal
 from tests.rigs.waiting import wait_for
-from tests.rigs.workloads import PERFMON
+from tests.rigs.workloads import PERFMON, ordinary_user
 
 
 def dashboard(job, *arguments, environment=None, **options):
@@ -78,6 +78,15 @@ def test_the_stack_key(job):
         terminal.wait_for("loader workers")
         terminal.press("s")
         terminal.wait_for("Python stack", lambda text: "busy_node.py:" in text or "was refused" in text)
+
+
+def test_a_refused_stack_is_explained():
+    if not shutil.which("py-spy", path=os.path.dirname(sys.executable)) or not ordinary_user():
+        pytest.skip("needs py-spy, and root to be another user")
+    with Terminal([*PERFMON, "--pid", os.getpid()], cwd="/", **ordinary_user()) as terminal:
+        terminal.wait_for("Processes", str(os.getpid()))
+        terminal.press("down", "s")
+        terminal.wait_for("py-spy was refused", "another user's")
 
 
 def test_replay_by_key_by_time_and_by_mouse(tmp_path):

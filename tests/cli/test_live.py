@@ -75,7 +75,9 @@ def test_ascii(job, flags, locale):
 
 
 def test_with_no_accelerator_it_says_what_it_looked_for(tmp_path):
-    text = perfmon("--once", environment=without_nvml(tmp_path) | {"PATH": str(tmp_path)}).stdout
+    bare = without_nvml(tmp_path) | {"PATH": str(tmp_path)}
+    with started(["sleep", "100"]) as only:  # or a stalled trainer of this user's would be the headline
+        text = perfmon("--once", "--pid", only.pid, environment=bare).stdout
     assert all(word in text for word in ("No accelerator", "nvml", "sntilestat", "rocm-smi", "allowed core"))
 
 

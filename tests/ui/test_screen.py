@@ -26,6 +26,7 @@ from perfmon.ui.lines import width_of
 from perfmon.ui.palette import LOOKS, count_colours, escape_code, to_ascii
 from perfmon.ui.panels.banner import finding_lines
 from perfmon.ui.panels.processes import short_command
+from perfmon.ui.panels.tiles import LEGEND
 from perfmon.ui.patches import Patcher
 from tests.rigs.screens import Stored, after, controls_at, text_of
 from tests.rigs.standard_node import START, SimulatedNode
@@ -116,6 +117,11 @@ def test_every_glyph_of_ours_has_an_ascii_twin(name):
     for keys in TOUR:
         for glyph in set(after(controls, "1", *keys, size=(200, 50))) - set("?\n"):
             assert re.fullmatch(r"[ ->@-~]", to_ascii(glyph)), glyph
+
+
+def test_the_parts_of_a_tiles_bar_differ_in_ascii_too():
+    glyphs = [to_ascii(words.split()[0]) for words, _ in LEGEND if not words.isascii()]
+    assert len(set(glyphs)) == 4
 
 
 def test_patches_leave_the_terminal_showing_what_was_drawn():
