@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_MARKERS = "o.+x*"
+_MARKERS = "o.+x*#"
 
 
 def _figure(width: int, height: int) -> Any:
@@ -23,28 +24,25 @@ def _lines(figure: Any) -> list[str]:
 
 
 def line_chart(
-    series: Mapping[str, Sequence[tuple[float, float]]],
+    series: Mapping[str, Sequence[tuple[float, float | None]]],
+    x_labels: Sequence[tuple[float, str]],
+    y_labels: Sequence[tuple[float, str]],
     width: int,
     height: int,
     *,
-    log: bool = False,
     unjoined: Collection[str] = (),
 ) -> list[str]:
-    """Plot named series of (x, y), told apart by their markers, with a legend as the last line."""
+    """Plot named series, with a legend as the last line. Both axes run from 0 to 1; None is a gap."""
     figure = _figure(width, height - 1)
-    legend = []
-    for number, (name, points) in enumerate(series.items()):
-        shown = [(x, y) for x, y in points if not log or (x > 0 and y > 0)]
-        if shown:
-            marker = _MARKERS[number % len(_MARKERS)]
-            legend.append((marker, name, shown))
-    for marker, name, shown in reversed(legend):  # the first series ends up on top
+    figure.xlim(0, 1)
+    figure.ylim(0, 1)
+    figure.xticks([place for place, _ in x_labels], [label for _, label in x_labels])
+    figure.yticks([place for place, _ in y_labels], [label for _, label in y_labels])
+    markers = dict(zip(series, cycle(_MARKERS)))
+    for name in reversed(markers):  # the first series ends up on top
         draw = figure.scatter if name in unjoined else figure.plot
-        draw([x for x, _ in shown], [y for _, y in shown], marker=marker)
-    if log and legend:
-        figure.xscale("log")
-        figure.yscale("log")
-    return [*_lines(figure), "   ".join(f"{marker} {name}" for marker, name, _ in legend)]
+        draw([x for x, _ in series[name]], [y for _, y in series[name]], marker=markers[name])
+    return [*_lines(figure), "   ".join(f"{marker} {name}" for name, marker in markers.items())]
 
 
 def history_chart(

@@ -9,17 +9,19 @@ from typing import Any, TextIO
 
 import click
 
+from perfmon.cli.output import needs_ascii
 from perfmon.errors import PerfmonError
 from perfmon.recording.source import Source
 from perfmon.reports import inputs
 from perfmon.reports.document import Document
 from perfmon.reports.render.data import render_json, write_csv
-from perfmon.reports.render.text import render_text
+from perfmon.reports.render.text import in_ascii, render_text
 from perfmon.reports.roofline import Given, add_roofline
 from perfmon.samples import Sample
 from perfmon.units import parse_amount
 
 FORMATS = ("text", "json", "html", "csv")
+SUFFIXES = {".json": "json", ".html": "html", ".htm": "html", ".csv": "csv"}
 PROGRESS_FROM_SECONDS = 600  # a shorter recording is read at once
 PROGRESS_STEPS = 200
 
@@ -87,8 +89,7 @@ def choose_format(form: str | None, output: Path | None, files: tuple[Path, ...]
     with contextlib.suppress(OSError):
         if output and output.is_file() and any(output.samefile(file) for file in files):
             raise click.UsageError(f"{output} is an input, and would be overwritten")
-    suffix = output.suffix[1:].lower() if output else ""
-    return form or (suffix if suffix in FORMATS else "text")
+    return form or SUFFIXES.get(output.suffix.lower() if output else "", "text")
 
 
 def with_progress(source: Source) -> Iterator[Sample]:
@@ -113,8 +114,12 @@ def write(document: Document, form: str, output: Path | None, full: bool) -> Non
     elif form == "csv":
         write_csv(document.rows, table := io.StringIO())
         text = table.getvalue()
+    elif form == "json":
+        text = render_json(document)
     else:
-        text = render_json(document) if form == "json" else render_text(document, full=full)
+        text = render_text(document, full=full)
+        if output is None and needs_ascii():
+            text = in_ascii(text)
     with opened(output) as stream:
         stream.write(text)
 

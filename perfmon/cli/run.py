@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from perfmon.cli import run_supervisor
+from perfmon.cli.options import Finite
 
 # How each launcher tells a task how many there are, and which it is.
 TASK_VARIABLES = (
@@ -19,7 +20,7 @@ TASK_VARIABLES = (
 )
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(options_metavar="[OPTIONS] [--]", context_settings={"allow_interspersed_args": False})
 @click.option(
     "-o",
     "--output",
@@ -33,10 +34,10 @@ TASK_VARIABLES = (
 @click.option(
     "-i",
     "--interval",
-    type=click.FloatRange(0.2, 3600),
+    type=Finite(0.2, 3600),
     default=1.0,
     metavar="SECONDS",
-    help="Between samples [1].",
+    help="Time between readings (default 1).",
 )
 @click.option("--mpi", is_flag=True, help="Sample each rank's share of time in MPI, with perf.")
 @click.option("--counters", is_flag=True, help="Count cycles, instructions and cache misses, with perf.")
@@ -48,8 +49,6 @@ def run(
 
     The command's input, output, terminal, signals and exit status pass through untouched.
     """
-    if interval != interval:  # NaN is in every range
-        raise click.BadParameter("nan is not a number of seconds", param_hint="--interval")
     task = task_number(os.environ)
     plan = {
         "output": output and str(output),

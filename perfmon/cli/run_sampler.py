@@ -16,6 +16,7 @@ from pathlib import Path
 
 import msgspec
 
+from perfmon.cli.output import needs_ascii
 from perfmon.collectors.base import Collector, Settings
 from perfmon.collectors.counters import Counters
 from perfmon.collectors.scheduler import Clock, collect
@@ -24,7 +25,7 @@ from perfmon.feeds.local import local_collectors, node_name
 from perfmon.recording.masking import mask
 from perfmon.recording.recorder import Recorder
 from perfmon.reports.recorded.evaluation import Evaluation
-from perfmon.reports.render.text import SCREEN_LINES, render_text
+from perfmon.reports.render.text import SCREEN_LINES, in_ascii, render_text
 from perfmon.samples import Sample, Tick
 from perfmon.samples.run import TASK_MARK, RunResult
 from perfmon.text import plain
@@ -60,7 +61,7 @@ def main(plan: str) -> None:
         text = asyncio.run(Run(msgspec.json.decode(plan, type=Plan), int(sys.argv[1]), sys.argv[2:]).watch())
     except Exception as error:
         text = f"perfmon: no report: {plain(f'{type(error).__name__}: {error}')}\n"
-    os.write(1, text.encode(errors="replace"))
+    os.write(1, (in_ascii(text) if needs_ascii() else text).encode(errors="replace"))
     os._exit(0)
 
 

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfmon.errors import PerfmonError
-from perfmon.reports.document import Block, Chart, Document, Facts, Table, Verdict, rows_of
-from perfmon.reports.figures import digits, seconds
+from perfmon.reports.changes import changed_figures, changed_findings
+from perfmon.reports.document import Chart, Document, Facts, Table, Verdict, rows_of
+from perfmon.reports.figures import digits, failure, phrases, seconds
 from perfmon.reports.scaling import Scaling, fit
 from perfmon.text import clip
-from perfmon.units import UNKNOWN, share
+from perfmon.units import number, share
 
 COUNTED = ("GPUs", "tiles", "ranks", "cores", "nodes")  # the first that differs makes the series
 SAME = 0.02  # a smaller change in time is within what two runs of the same program show
 GOOD_EFFICIENCY = 0.7
-NAME_CELLS = 24
+NAME_CELLS = 36
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,9 @@ class Run:
 
     @property
     def seconds(self) -> float:
-        value: float | None = self.document.data.get("real_seconds") or self.document.data.get(
-            "end_to_end_seconds"
-        )
-        if not value:
+        if not self.document.seconds:
             raise PerfmonError(f"{self.name}: the run took no measurable time, so it cannot be compared")
-        return value
-
-    @property
-    def findings(self) -> dict[str, str] | None:
-        """The worst finding's summary for each cause; None where the file cannot have findings."""
-        found = self.document.data.get("findings")
-        return None if found is None else {item["cause"]: item["summary"] for item in reversed(found)}
+        return self.document.seconds
 
 
 def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, weak: bool) -> Document:
@@ -50,9 +42,29 @@ def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, wea
         )
     else:
         document = _in_order(runs, counts)
+    _add_cautions(document, runs)
     if len(runs) == 2:
-        _add_changes(document, *runs, on_screen=processors is None or len(set(processors)) == 1)
+        before, after = (run.document for run in runs)
+        facts, findings = changed_findings(before, after)
+        names = _names([run.name for run in runs])
+        table, changes = changed_figures(before, after, names, detail=len(set(processors or ())) > 1)
+        document.blocks += [facts, table]
+        document.data |= {"changes": changes, **findings}
     return document
+
+
+def _add_cautions(document: Document, runs: Sequence[Run]) -> None:
+    """What makes a time unfit to compare."""
+    named = list(zip(_names([run.name for run in runs]), (run.document for run in runs), strict=True))
+    notes = [f"{name} failed: {how}" for name, run in named if (how := failure(run.data.get("exit_status")))]
+    unended = [name for name, run in named if run.kind == "recording" and run.data["exit_status"] is None]
+    if unended:
+        which = "each time" if len(unended) == len(runs) else f"the time of {', '.join(unended)}"
+        notes.append(f"{which} is how long the recording lasts, and the job may have run longer")
+    simulated = any(run.data.get("simulated") for _, run in named)
+    document.subtitle = phrases([simulated and "simulated", document.subtitle])
+    document.blocks.insert(0, Facts("Caution", [("Caution", note) for note in notes]))
+    document.data |= {"simulated": simulated, "notes": notes}
 
 
 def _counts(runs: Sequence[Run]) -> tuple[str, list[float] | None]:
@@ -78,26 +90,24 @@ def _record(run: Run, count: float | None, speedup: float, efficiency: float | N
 def _table(records: Sequence[dict[str, Any]], unit: str) -> Table:
     rows = [
         (
-            _short(name, 36),
+            name,
             digits(record["processors"], 6),
             seconds(record["real_seconds"]),
-            digits(record["speedup"]),
-            digits(record["efficiency"]),
+            number(record["speedup"], 2),
+            number(record["efficiency"], 3),
         )
         for name, record in zip(_names([record["file"] for record in records]), records, strict=True)
     ]
-    return Table("Runs", ("Run", unit[0].upper() + unit[1:], "Time", "Speedup", "Efficiency"), rows)
+    header = ("Run", unit[0].upper() + unit[1:], "Time", "Speedup", "Efficiency")
+    columns = len(header) - (records[0]["efficiency"] is None)  # only a series has one
+    return Table("Runs", header[:columns], [row[:columns] for row in rows])
 
 
 def _names(paths: Sequence[str]) -> list[str]:
-    """Without their folder, if all are in the same one."""
-    folders = {path.rpartition("/")[0] for path in paths}
-    return [path.rpartition("/")[2] if len(folders) == 1 else path for path in paths]
-
-
-def _short(name: str, cells: int) -> str:
-    """Paths differ at their ends."""
-    return clip(name[::-1], cells)[::-1]
+    """Without their folder if all are in the same one, and cut at the front: paths differ at their ends."""
+    if len({path.rpartition("/")[0] for path in paths}) == 1:
+        paths = [path.rpartition("/")[2] for path in paths]
+    return [clip(path[::-1], NAME_CELLS)[::-1] for path in paths]
 
 
 def _in_order(runs: Sequence[Run], counts: Sequence[float] | None) -> Document:
@@ -113,51 +123,13 @@ def _in_order(runs: Sequence[Run], counts: Sequence[float] | None) -> Document:
     after = last.document.verdict
     return Document(
         kind="comparison",
-        title=" → ".join(_short(name, 36) for name in _names([first.name, last.name])),
+        title=" → ".join(_names([first.name, last.name])),
         subtitle="",
-        verdict=Verdict(summary, (), after.advice if after.cause else None),
+        verdict=Verdict(summary, (), after.advice if after.cause else None, after.cause),
         blocks=[_table(records, "processors")] if len(runs) > 2 else [],
         data={"runs": records, "serial_fraction": None},
         rows=rows_of(records),
     )
-
-
-def _add_changes(document: Document, before: Run, after: Run, *, on_screen: bool) -> None:
-    old = {figure.label: figure for figure in before.document.figures}
-    new = {figure.label: figure for figure in after.document.figures}
-    changes, rows = [], []
-    for label, figure in (old | new).items():
-        first, second = (side[label].value if label in side else None for side in (old, new))
-        if any(
-            side[label].value is not None and not side[label].minor for side in (old, new) if label in side
-        ):
-            changes.append({"figure": label, "before": first, "after": second})
-            change = f"{second / first - 1:+,.0%}" if first and second is not None else UNKNOWN
-            shown = [side[label].show(side[label].value) if label in side else UNKNOWN for side in (old, new)]
-            rows.append((figure.label, *shown, "0%" if change in ("+0%", "-0%") else change))
-    header = ("", *(_short(name, NAME_CELLS) for name in _names([before.name, after.name])), "Change")
-    blocks: list[Block] = [Table("What changed", header, rows, detail=not on_screen)]
-    document.data |= {
-        "changes": changes,
-        "findings_gone": None,
-        "findings_new": None,
-        "findings_remaining": None,
-    }
-    was, now = before.findings, after.findings
-    if was is not None and now is not None:
-        groups = {
-            ("findings_gone", "Went away"): {cause: was[cause] for cause in was if cause not in now},
-            ("findings_new", "New"): {cause: now[cause] for cause in now if cause not in was},
-            ("findings_remaining", "Remains"): {cause: now[cause] for cause in now if cause in was},
-        }
-        document.data |= {key: list(group) for (key, _), group in groups.items()}
-        facts = [
-            (label, f"{cause}: {text}")
-            for (_, label), group in groups.items()
-            for cause, text in group.items()
-        ]
-        blocks.insert(0, Facts("Findings", facts or [("Findings", "none in either run")]))
-    document.blocks += blocks
 
 
 def _series(runs: Sequence[Run], counts: Sequence[float], unit: str, weak: bool) -> Document:

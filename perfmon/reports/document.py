@@ -101,6 +101,11 @@ class Document:
     flops: float | None = None  # the measured rates that a roofline needs, per second
     bandwidth: float | None = None
 
+    @property
+    def seconds(self) -> float | None:
+        """How long the run took or, for SambaTune, one step of it."""
+        return self.data.get("real_seconds") or self.data.get("end_to_end_seconds")
+
 
 def rows_of(records: Sequence[Mapping[str, Any]]) -> list[Row]:
     """CSV rows from records that all have the same keys."""

@@ -1,6 +1,7 @@
 """Arithmetic that passes unknowns on, and the formats that only reports need."""
 
 import math
+import signal
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -43,12 +44,19 @@ def spread(values: Iterable[float | None]) -> Spread | None:
     return Spread(min(found), sum(found) / len(found), max(found)) if found else None
 
 
+def decimals(value: float, significant: int = 3) -> int:
+    """How many it takes to show that many digits of a value that is not 0."""
+    return max(0, significant - 1 - math.floor(math.log10(abs(value))))
+
+
 def digits(value: float | None, significant: int = 3) -> str:
     """Such as 0.0123, 2.51 or 6,000: never an exponent for a figure of everyday size."""
     if value is None:
         return UNKNOWN
     if abs(value) >= 10**significant - 0.5 and abs(value) < 1e15:
         return f"{value:,.0f}"
+    if 1e-9 <= abs(value) < 1e-4:
+        return f"{value:.{decimals(value, significant)}f}".rstrip("0")
     return f"{value:.{significant}g}"
 
 
@@ -70,7 +78,9 @@ def seconds(value: float | None) -> str:
         return UNKNOWN
     if 0 < value < 0.1:
         return f"{digits(value * 1000)} ms"
-    return f"{digits(value)} s" if value < 600 else stopwatch(value)
+    if value < 600:
+        return f"{digits(value)} s"
+    return ("0:" if round(value) < 3600 else "") + stopwatch(round(value))  # 20:34 could be hours
 
 
 def summed_seconds(value: float | None) -> str:
@@ -92,3 +102,15 @@ def watts(value: float | None) -> str:
 
 def flops(value: float | None) -> str:
     return metric(value, "FLOP/s")
+
+
+def failure(exit_status: int | None) -> str | None:
+    """How a command ended, unless it ended well."""
+    if not exit_status:
+        return None
+    return (-signal.NSIG < exit_status < 0 and signal.strsignal(-exit_status)) or f"exit status {exit_status}"
+
+
+def phrases(parts: Iterable[str | float | None]) -> str:
+    """Those that are text, in a row: each may be given as `figure and f"..."`."""
+    return " · ".join(part for part in parts if isinstance(part, str) and part)

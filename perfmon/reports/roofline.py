@@ -38,7 +38,7 @@ def place(rate: float | None, bandwidth: float | None, given: Given) -> Roofline
 
 def add_roofline(document: Document, given: Given) -> None:
     """Add the run's place or, where a figure is lacking, which options would supply it."""
-    real = document.data.get("real_seconds") or document.data.get("end_to_end_seconds")
+    real = document.seconds
     rate = ratio(given.flop, real) or document.flops
     bandwidth = ratio(given.bytes, real) or document.bandwidth
     roofline = place(rate, bandwidth, given)
@@ -77,6 +77,6 @@ def _judge(roofline: Roofline) -> list[tuple[str, str]]:
 
 def _chart(rate: float, intensity: float, peak: float, ridge: float) -> Chart:
     left, right = min(intensity, ridge) / 10, max(intensity, ridge) * 10
-    roof = [(x, peak * min(1, x / ridge) / 1e9) for x in (left, ridge, right)]
-    series = {"this run": [(intensity, rate / 1e9)], "roof": roof}
-    return Chart("Roofline", "FLOP/byte", "GFLOP/s", series, log_x=True, log_y=True, detail=False)
+    roof = [(x, peak * min(1, x / ridge)) for x in (left, ridge, right)]
+    series = {"this run": [(intensity, rate)], "roof": roof}
+    return Chart("Roofline", "FLOP/byte", "FLOP/s", series, ("roof",), log_x=True, log_y=True, detail=False)

@@ -8,6 +8,8 @@ from statistics import fmean
 # smaller gap counts only where the ranks that wait spend over twice as long in MPI.
 WIDE_GAP = 0.20
 NARROW_GAP = 0.03
+HIGH_MPI_SHARE = 0.3  # with no slow rank, more than this is the cost of communication itself
+REBALANCE = "Try sharing the work more evenly; if it is even, check those ranks' nodes."
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def test_the_command_inherits_just_what_it_would_have(probe):
             for prefix in ([], RUN)
         )
     assert (watched.returncode, watched.stdout) == (0, direct.stdout)
-    assert b"Memory" in watched.stderr
+    assert b"Memory" in watched.stderr and watched.stderr.isascii()
 
 
 def test_a_command_that_cannot_start(tmp_path):

@@ -55,6 +55,8 @@ def test_series_that_break_the_law_say_so(timed, seconds, fraction, remark):
 def test_two_runs(timed):
     assert "The second run is 2× as fast" in words("compare", *timed(8, 4))
     assert "takes 2× as long" in words("compare", *timed(4, 8))
+    (idle := timed(8)[0]).write_text("real 8\nuser 0\nsys 0\n")
+    assert "User time 0 s 0 s 0%" in words("compare", idle, idle)
     comparison = data("compare", *timed(8, 4))
     assert comparison["serial_fraction"] is comparison["findings_gone"] is None
 
@@ -94,6 +96,6 @@ def test_what_cannot_be_compared(timed, fixtures):
 
 def test_the_text_plot_marks_each_run_and_leaves_the_fitted_curve_visible(timed):
     output = text("compare", *timed(8.0, 4.6, 2.3, 1.6), "--processors", "1,2,4,8")
-    inside = "".join(line[4:] for line in output.splitlines() if line.endswith("│"))
+    inside = "".join(line for line in output.splitlines() if line.endswith("│"))
     assert inside.count("o") == 4
     assert inside.count(".") > 50

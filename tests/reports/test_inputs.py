@@ -63,8 +63,9 @@ def test_other_peoples_text_stays_text(fixtures, tmp_path):
 
 def test_the_output_file(fixtures, tmp_path):
     source = shutil.copy(fixtures / SAMPLES[0], tmp_path)
-    assert text("report", source, "-o", tmp_path / "page.html") == ""
-    assert (tmp_path / "page.html").read_text().startswith("<!DOCTYPE html>")
+    for page in (tmp_path / "page.html", tmp_path / "page.HTM"):
+        assert text("report", source, "-o", page) == ""
+        assert page.read_text().startswith("<!DOCTYPE html>")
     assert call("report", source, "-o", source).exit_code == 2
     with pytest.raises(PerfmonError, match="cannot write"):
         call("report", source, "-o", tmp_path / "missing" / "page.html")

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from perfmon.errors import PerfmonError
 from perfmon.monitor import Monitor
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
@@ -320,3 +321,73 @@ def test_a_long_recording_shows_progress_on_a_terminal(record):
     os.close(terminal)
     with open(screen, "rb", buffering=0) as shown:
         assert b"Reading" in shown.read(4096)
+
+
+@pytest.mark.parametrize(("name", "working"), [("straggler-asleep", 0.39), ("straggler-torchrun", 0.31)])
+def test_ranks_in_step_work_as_much_as_the_slow_one(fixtures, name, working):
+    """Whether the others sleep or spin, and though the stall began before the recording."""
+    report = data("report", fixtures / "runs" / f"{name}.jsonl.gz")
+    assert min(each["busy_percent"] for each in report["gpus"]) == pytest.approx(100 * working, abs=1)
+    assert report["gpu_time"][0]["share"] == pytest.approx(working, abs=0.015)
+
+
+def test_a_run_too_short_for_a_finding_still_names_the_slow_rank(tmp_path):
+    def short_run(in_mpi):
+        def readings(second, node):
+            ranks = [process(10 + rank, rank=rank, launch="a") for rank in range(2)]
+            samples = MpiSamples(tuple(RankSamples(each.pid, 100, in_mpi[each.rank]) for each in ranks))
+            return [Host("0-7"), *table(second, *ranks), *[samples] * second]
+
+        rounds = [[*readings(0, "sim"), Tick(1.0)], readings(1, "sim")]  # it ends before the next tick
+        samples = [
+            [Sample("sim", type(each).__name__, START + second, START + second, each) for each in taken]
+            for second, taken in enumerate(rounds)
+        ]
+        return data("report", write_recording(tmp_path / str(in_mpi), samples))
+
+    report = short_run((81, 1))
+    assert (report["findings"], report["slow_ranks"]) == ([], [1])
+    assert report["waited_seconds"] == pytest.approx(0.8)
+    assert report["summary"] == "The other ranks waited for rank 1"
+    assert short_run((9, 2))["slow_ranks"] == []
+
+
+def ended(record, name, status=0, real=2.0):
+    return record(lambda second, node: [RunResult("./simulated", status, real, 1.0, 0.0)], [0], name=name)
+
+
+@pytest.mark.parametrize("form", ["text", "csv"])
+def test_two_runs_are_not_added_up_as_one(record, form):
+    with pytest.raises(PerfmonError, match="several runs on sim"):
+        text("report", ended(record, "run"), ended(record, "run-2", real=1.0), "--format", form)
+
+
+def test_compare_says_when_a_time_is_not_that_of_a_whole_run(record):
+    good, crashed = ended(record, "good"), ended(record, "crashed", status=3, real=1.0)
+    watched = record(lambda second, node: [Gpus((gpu(),))], name="watched")
+    assert data("compare", good, good)["notes"] == []
+    assert "Caution crashed failed: exit status 3" in words("compare", good, crashed)
+    assert "the time of watched is how long the recording lasts" in words("compare", good, watched)
+    assert text("compare", good, watched).startswith("good → watched · simulated\n")
+
+
+def test_what_never_moved_has_no_plot(record):
+    host = Host("0-7", network=Traffic(5, 5))
+    path = record(lambda second, node: [host, Gpus((gpu(percent=0),)), *table(second, process(10))])
+    assert "Devices: % busy" in text("report", path, "--full")
+    assert "Network:" not in text("report", path, "--full")
+
+
+def test_an_idle_start_is_not_taken_for_time_spent_spinning(tmp_path):
+    """The GPUs are idle for 100 s, and then work 42.5% of the time, in step with a starved one."""
+    node = SimulatedNode(starved=lambda second, trainer: trainer == 2, in_step=True)
+    rounds = list(node.rounds(100))
+    ids = next(each.reading for each in rounds[0] if isinstance(each.reading, Gpus)).gpus
+    idle = Gpus(tuple(Gpu(each.id, each.index, each.name, sm_percent=0) for each in ids))
+    first = rounds[0][0]
+    before = [
+        [Sample(first.node, "sim", first.time - ago, first.wall - ago, each) for each in (idle, Tick(1.0))]
+        for ago in range(100, 0, -1)
+    ]
+    report = data("report", write_recording(tmp_path / "run", before + rounds))
+    assert report["gpu_time"][0]["share"] == pytest.approx(0.425 / 2, abs=0.03)

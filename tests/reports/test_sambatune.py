@@ -31,7 +31,7 @@ def test_the_hot_spot_and_the_time_outside(sample):
     ]
     assert report["sections"][0]["bandwidths"]["measured PCIe BW, GB/s"] == 0.25
     assert "Section 2 (Backward) is the hot spot: 4 ms" in words("report", sample)
-    assert "Examine its DDR traffic" in words("report", sample)
+    assert "the highest of any section (DDR total GB/s: 118)" in words("report", sample)
     assert fits_one_screen(text("report", sample))
 
 
@@ -90,3 +90,9 @@ def test_the_documented_example(captures):
     report = data("report", captures / "sambatune")
     assert (report["slowest_section"], report["end_to_end_seconds"]) == (1, 0.00867)
     assert "76% of the time is outside any section" in words("report", captures / "sambatune")
+
+
+def test_the_time_outside_leads_where_it_is_the_larger(sample, tmp_path):
+    (path := tmp_path / "saved").write_text(sample.read_text().replace("0.010000", "0.028000"))
+    assert data("report", path)["summary"] == "75% of the time is outside any section"
+    assert "Also Section 2 (Backward) is the hot spot: 4 ms" in words("report", path)

@@ -7,8 +7,10 @@ from click.testing import CliRunner
 from perfmon.cli.main import perfmon
 
 
-def call(*arguments):
-    return CliRunner().invoke(perfmon, [str(word) for word in arguments], catch_exceptions=False)
+def call(*arguments, locale="C.UTF-8"):
+    return CliRunner(env={"LC_ALL": locale}).invoke(
+        perfmon, [str(word) for word in arguments], catch_exceptions=False
+    )
 
 
 def text(*arguments):

@@ -5,8 +5,20 @@ from dataclasses import dataclass
 
 from perfmon.parsers.eacct import BATCH, EarRow
 from perfmon.reports.document import Block, Document, Facts, Figure, Share, Shares, Table, Verdict, rows_of
-from perfmon.reports.figures import digits, flops, joules, mean, ratio, scaled, seconds, spread, total, watts
-from perfmon.reports.readers.ipm import HIGH_MPI_SHARE
+from perfmon.reports.figures import (
+    digits,
+    flops,
+    joules,
+    mean,
+    phrases,
+    ratio,
+    scaled,
+    seconds,
+    spread,
+    total,
+    watts,
+)
+from perfmon.reports.waiting import HIGH_MPI_SHARE
 from perfmon.text import plural
 from perfmon.units import percent, rate
 
@@ -141,16 +153,14 @@ def _energy_facts(spent: str, energy: float | None, counted: Sequence[Step]) -> 
 def _step_facts(main: Step, rows: Sequence[EarRow]) -> list[tuple[str, str]]:
     facts = []
     if main.cycles_per_instruction:
-        gpus = "" if main.gpu_percent is None else f" · GPUs {percent(main.gpu_percent)} busy"
-        facts.append(
-            (
-                f"Step {main.step}",
-                f"per node: CPUs {flops(main.flops_per_second)} · "
-                f"memory {rate(main.memory_bytes_per_second)} · "
-                f"I/O {rate(main.io_bytes_per_second)} · {digits(1 / main.cycles_per_instruction)} "
-                f"instructions per cycle{gpus}",
-            )
-        )
+        rates = [
+            main.flops_per_second and f"CPUs {flops(main.flops_per_second)}",
+            main.memory_bytes_per_second and f"memory {rate(main.memory_bytes_per_second)}",
+            main.io_bytes_per_second is not None and f"I/O {rate(main.io_bytes_per_second)}",
+            f"{1 / main.cycles_per_instruction:.2f} instructions per cycle",
+            main.gpu_percent is not None and f"GPUs {percent(main.gpu_percent)} busy",
+        ]
+        facts.append((f"Step {main.step}", f"per node: {phrases(rates)}"))
     if len(rows) > 1 and (power := spread(row.watts for row in rows)):
         text = f"min {watts(power.minimum)} · mean {watts(power.mean)} · max {watts(power.maximum)}"
         facts.append(("Balance", f"power of {len(rows)} nodes: {text}"))

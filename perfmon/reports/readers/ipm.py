@@ -6,15 +6,13 @@ from typing import Any
 from perfmon.parsers.ipm import Call, Profile
 from perfmon.reports.document import Block, Chart, Document, Facts, Figure, Table, Verdict, rows_of
 from perfmon.reports.figures import digits, flops, metric, ratio, seconds, summed_seconds
-from perfmon.reports.waiting import Waiting, find_waiting, is_imbalanced
+from perfmon.reports.waiting import HIGH_MPI_SHARE, REBALANCE, Waiting, find_waiting, is_imbalanced
 from perfmon.text import clip, plural
 from perfmon.units import UNKNOWN, format_ranges, share, size
 
 SMALL_BYTES = 1024  # up to here a message's time is its latency, on any current network
 NOTABLE_MPI_SHARE = 0.1
-HIGH_MPI_SHARE = 0.3
 PLOTTED_CALLS = 6
-REBALANCE = "Try sharing the work more evenly; if it is even, check those ranks' nodes."
 
 
 def describe_profile(profile: Profile, name: str) -> Document:
@@ -189,7 +187,7 @@ def _size_reaching(call: Call, part: float) -> str:
     """The message size up to which this part of the call's time is spent."""
     curve = _cumulative(call)
     count = next((count for count, so_far in curve if so_far >= part * curve[-1][1]), 0)
-    return f"≤ {size(count)}" if count else UNKNOWN
+    return f"up to {size(count)}" if count else UNKNOWN
 
 
 def _call_data(name: str, call: Call) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from perfmon.parsers.sambatune import Section, SectionReport
 from perfmon.reports.document import Chart, Document, Facts, Figure, Share, Shares, Table, Verdict, rows_of
-from perfmon.reports.figures import digits, known, metric, milliseconds, ratio
+from perfmon.reports.figures import digits, metric, milliseconds, phrases, ratio
 from perfmon.text import plural
 from perfmon.units import number, share
 
@@ -44,14 +44,14 @@ def describe_sections(report: SectionReport, name: str) -> Document:
             findings.insert(
                 int(outside < hot.latency_seconds), Verdict(summary, (), advice, "outside-sections")
             )
-            rows.append(("Outside", f"{summary}. {advice}"))
+    rows += [("Also", phrases([more.summary, *more.evidence, more.advice])) for more in findings[1:]]
     by_id = sorted(slowest.items())
     latencies = [(section_id, section.latency_seconds * 1000) for section_id, section in by_id]
     return Document(
         kind="sambatune",
         title=name,
         subtitle=f"SambaTune · {plural(len(slowest), 'section')}",
-        verdict=hot_spot,
+        verdict=findings[0],
         blocks=[
             *([Shares("Time", parts)] if outside is not None else []),
             Facts("The whole step", rows),
@@ -87,19 +87,25 @@ def describe_sections(report: SectionReport, name: str) -> Document:
     )
 
 
-def _ddr(section: Section) -> float:
-    """The total where there is a column for it, or else the larger direction."""
-    return max(known(value for name, value in section.bandwidths.items() if "ddr" in name.lower()), default=0)
+def _ddr(section: Section) -> tuple[float, str]:
+    """With its column's name: the total where there is one, or else the larger direction."""
+    columns = section.bandwidths.items()
+    return max(((value or 0, name) for name, value in columns if "ddr" in name.lower()), default=(0, ""))
+
+
+def _short(column: str) -> str:
+    return re.sub(r"(?i)measured | BW,?", "", column)
 
 
 def _what_to_examine(hot: Section, sections: Sequence[Section]) -> str:
     if max(hot.pcu_utilization or 0, hot.pmu_utilization or 0) >= FULL:
         units = "PCUs" if (hot.pcu_utilization or 0) >= FULL else "PMUs"
         return f"Examine its resources: it nearly fills the {units}, so split it or add chips."
-    if not _ddr(hot):
+    traffic, column = _ddr(hot)
+    if not traffic:
         return "Examine its DDR bandwidth, which this file lacks, then its slowest stage for congestion."
-    if _ddr(hot) >= max(map(_ddr, sections)):
-        return f"Examine its DDR traffic, the highest of any section ({digits(_ddr(hot))}), against the peak."
+    if traffic >= max(_ddr(section)[0] for section in sections):
+        return f"Examine its DDR traffic, the highest of any section ({_short(column)}: {digits(traffic)})."
     return "Examine its slowest stage for congestion: it has units to spare, and others draw more from DDR."
 
 
@@ -121,7 +127,7 @@ def _tables(ranked: Sequence[Section]) -> list[Table]:
         for section in ranked
     ]
     tables = [Table("Sections, slowest first", header, rows, words=2)]
-    if names := [re.sub(r"(?i)measured | BW,?", "", name) for name in ranked[0].bandwidths]:
+    if names := [_short(name) for name in ranked[0].bandwidths]:
         traffic = [(str(section.id), *map(digits, section.bandwidths.values())) for section in ranked]
         tables.append(Table("Bandwidth", ("Section", *names), traffic))
     return tables

@@ -14,6 +14,7 @@ MOST_GPU_WATTS = 3000.0
 @dataclass(slots=True)
 class GpuTotals:
     latest: Gpu
+    first_time: float
     time: float
     first_holders: frozenset[int]
     used: bool = False  # by the run
@@ -61,7 +62,7 @@ class DeviceTotals:
         for gpu in reading.gpus:
             totals = self.gpus.get(gpu.id)
             if totals is None:
-                totals = self.gpus[gpu.id] = GpuTotals(gpu, time, frozenset(_holders(gpu)))
+                totals = self.gpus[gpu.id] = GpuTotals(gpu, time, time, frozenset(_holders(gpu)))
             seconds, recent = time - totals.time, gpu.recent_sm_percent
             percent = sum(recent) / len(recent) if recent else gpu.sm_percent
             totals.latest, totals.time, totals.percent = gpu, time, percent

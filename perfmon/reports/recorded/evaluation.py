@@ -1,12 +1,13 @@
 """Takes a stream of samples, live or recorded, and gives the report of all that it has seen."""
 
-import signal
+from pathlib import PurePath
 
 from perfmon.errors import PerfmonError
 from perfmon.monitor import Monitor
 from perfmon.reports.document import Document
-from perfmon.reports.figures import ratio, seconds
-from perfmon.reports.recorded.blocks import detail_blocks, figures, screen_blocks
+from perfmon.reports.figures import failure, phrases, ratio, seconds
+from perfmon.reports.recorded.blocks import figures, screen_blocks
+from perfmon.reports.recorded.details import detail_blocks
 from perfmon.reports.recorded.findings import FindingLog
 from perfmon.reports.recorded.hosts import runs_through_srun
 from perfmon.reports.recorded.node import NodeTotals
@@ -55,7 +56,9 @@ class Evaluation:
     def document(self, name: str) -> Document:
         if not self._nodes:
             raise PerfmonError(f"{name}: expected readings of a node, and the recording has none")
-        tasks, findings = list(self._nodes.values()), self._findings.findings()
+        tasks = list(self._nodes.values())
+        first_read = {key: gpu.first_time for task in tasks for key, gpu in task.devices.gpus.items()}
+        findings = self._findings.findings(first_read)
         summary = summarize(tasks, findings)
         verdict = judge(summary, findings)
         simulated = any(node.devices.simulated for node in self._monitor.nodes)
@@ -66,7 +69,7 @@ class Evaluation:
         return Document(
             kind="recording",
             title=summary.command or name,
-            subtitle=self._subtitle(summary, simulated),
+            subtitle=self._subtitle(summary, simulated, name),
             verdict=verdict,
             blocks=[
                 *screen_blocks(summary, findings, verdict.cause, notes),
@@ -89,17 +92,17 @@ class Evaluation:
             },
         )
 
-    def _subtitle(self, summary: Summary, simulated: bool) -> str:
-        status = summary.exit_status or 0
+    def _subtitle(self, summary: Summary, simulated: bool, name: str) -> str:
+        where = next(iter(self._nodes)) if len(self._nodes) == 1 else plural(len(summary.nodes), "node")
         parts = [
-            simulated and "simulated" not in self._nodes and "simulated",
-            next(iter(self._nodes)) if len(self._nodes) == 1 else plural(len(summary.nodes), "node"),
+            simulated and where != "simulated" and "simulated",
+            # A vendor's log that names no node stands under its file's name, which is the title already.
+            (summary.command or where != PurePath(name).stem) and where,
             summary.job and f"job {summary.job}",
             seconds(summary.real_seconds),
-            status > 0 and f"exit status {status}",
-            -signal.NSIG < status < 0 and signal.strsignal(-status),
+            failure(summary.exit_status),
         ]
-        return " · ".join(part for part in parts if isinstance(part, str) and part)
+        return phrases(parts)
 
     def _notes(self, summary: Summary) -> list[tuple[str, str]]:
         """What is missing from the figures, and why."""
@@ -110,7 +113,7 @@ class Evaluation:
         if any(map(runs_through_srun, tasks)):
             notes.append(("Caution", "srun's tasks are not its children: use `srun perfmon run`"))
         if any(task.lacks_footprints for task in tasks):
-            notes.append(("Caution", "memory is the largest process's: no footprint of all was taken"))
+            notes.append(("Caution", "memory is the largest process's: the sum of all was never sampled"))
         if self._gaps:
             notes.append(("Caution", f"{plural(self._gaps, 'gap')}: {self._first_gap}"))
         return [(label, text) for label, text in notes if text]

@@ -7,9 +7,11 @@ from typing import Any
 
 import msgspec
 
+from perfmon.diagnosis.claims import UNNAMED
 from perfmon.model.snapshot import Finding
 from perfmon.monitor import Monitor
 from perfmon.reports.recorded.devices import GpuTotals
+from perfmon.reports.recorded.meters import Mean
 from perfmon.samples.run import TASK_MARK
 
 WORKING = "working"
@@ -25,6 +27,8 @@ class RunFinding:
     seconds: float = 0.0
     devices: dict[str, None] = field(default_factory=dict)
     lost: dict[str, float] = field(default_factory=dict)  # by device, rank or trainer
+    # The share of that in which a device read busy: it was throttled, or spun while it waited.
+    read_busy: dict[str, float] = field(default_factory=dict)
 
     @property
     def lost_seconds(self) -> float:
@@ -44,27 +48,32 @@ class FindingLog:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._found: dict[tuple[str, str], RunFinding] = {}
+        self._spinning: defaultdict[str, Mean] = defaultdict(Mean)  # the share of its waiting, by device
 
     def note(self, interval: float) -> None:
         """Call whenever the monitor has judged."""
+        waiting: dict[str, float] = {}  # percent of the time, by device
         for node, findings in self._monitor.findings.items():
             for finding in findings:
-                key = (node, finding.cause)
-                kept = self._found.get(key) or self._found.setdefault(key, RunFinding(node, finding))
+                kept = self._found.setdefault((node, finding.cause), RunFinding(node, finding))
                 if (finding.duration_seconds or 0) >= (kept.finding.duration_seconds or 0):
                     kept.finding = finding
                 kept.devices.update(dict.fromkeys(finding.devices))
+                waiting.update(dict.fromkeys(finding.waiting_devices, finding.lost_percent or 0))
             for cause in {finding.cause for finding in findings}:
                 self._found[node, cause].seconds += interval
+        for state in self._monitor.nodes if waiting else ():
+            for key, device in state.devices.by_id.items():
+                if (waited := waiting.get(key)) and device.percent is not None:
+                    self._spinning[key].add(1 - (100 - device.percent) / waited, waited)
 
-    def findings(self) -> list[RunFinding]:
-        """The costliest first."""
-        lost: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-        for (node, cause, device), seconds in self._monitor.ledger.lost_totals().items():
-            lost[node, cause][device] = seconds
+    def findings(self, first_read: Mapping[str, float]) -> list[RunFinding]:
+        """The costliest first. `first_read` has the time of each GPU's first reading."""
+        lost = self._lost(first_read)
         # A stall whose cause came to light later is listed under that cause alone.
         standing = {*lost, *((episode.node, episode.cause) for episode in self._monitor.episodes)}
-        found = [kept for key, kept in self._found.items() if key in standing or key[1] != "host-stall"]
+        found = [kept for key, kept in self._found.items() if key in standing or key[1] != UNNAMED]
+        by_cause: defaultdict[str, float] = defaultdict(float)
         for kept in found:
             finding = kept.finding
             kept.seconds = max(kept.seconds, finding.duration_seconds or 0)
@@ -72,32 +81,45 @@ class FindingLog:
             kept.lost = lost.get((kept.node, finding.cause)) or dict.fromkeys(
                 kept.devices if steady else (), steady
             )
-        by_cause: defaultdict[str, float] = defaultdict(float)
-        for kept in found:
-            by_cause[kept.finding.cause] += kept.lost_seconds
+            if finding.cause == "throttled":
+                kept.read_busy = dict.fromkeys(kept.lost, 1.0)
+            elif finding.cause == "straggler":
+                kept.read_busy = {key: max(0.0, part.value or 0) for key, part in self._spinning.items()}
+            by_cause[finding.cause] += kept.lost_seconds
         return sorted(found, key=lambda kept: (-by_cause[kept.finding.cause], -kept.lost_seconds))
+
+    def _lost(self, first_read: Mapping[str, float]) -> dict[tuple[str, str], dict[str, float]]:
+        """By node and cause, less what the driver's history tells of the time before the recording."""
+        lost: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        for (node, cause, device), seconds in self._monitor.ledger.lost_totals().items():
+            lost[node, cause][device] = seconds
+        for episode in self._monitor.episodes:
+            for device, seconds in episode.lost.items():
+                if (early := min(first_read.get(device, 0), episode.end) - episode.start) > 0:
+                    part = early / (episode.end - episode.start)
+                    lost[episode.node, episode.cause][device] -= part * seconds
+        return lost
 
 
 def gpu_time(gpus: Mapping[tuple[str, str], GpuTotals], findings: list[RunFinding]) -> dict[str, float]:
     """Device-seconds working, lost to each cause and otherwise idle. They add up to the time measured."""
     by_id = {device: (host, device) for host, device in gpus}  # a straggler holds up other nodes too
-    losses: defaultdict[tuple[str, str], list[tuple[str, float]]] = defaultdict(list)
+    losses: defaultdict[tuple[str, str], list[tuple[str, float, float]]] = defaultdict(list)
     for found in findings:
         host = found.node.partition(TASK_MARK)[0]
         for device, seconds in found.lost.items():
             if key := (host, device) if (host, device) in gpus else by_id.get(device):
-                losses[key].append((found.finding.cause, seconds))
+                losses[key].append((found.finding.cause, seconds, found.read_busy.get(device, 0.0)))
     parts: defaultdict[str, float] = defaultdict(float)
     working = unexplained = 0.0
     for key, gpu in gpus.items():
         busy = gpu.busy.integral / 100
         idle = gpu.busy.seconds - busy
-        for cause, seconds in sorted(losses[key], key=lambda loss: loss[0] == "straggler"):
-            # A throttled GPU reads busy, and so does one that spins while it waits for a straggler.
-            from_idle = 0.0 if cause == "throttled" else min(idle, seconds)
-            from_busy = min(busy, seconds - from_idle) if cause in ("throttled", "straggler") else 0.0
-            idle, busy = idle - from_idle, busy - from_busy
-            parts[cause] += from_idle + from_busy
+        # A stall may be claimed before it has a name and again after, so the unnamed one gets what is left.
+        for cause, seconds, read_busy in sorted(losses[key], key=lambda loss: loss[0] == UNNAMED):
+            from_busy, from_idle = min(busy, seconds * read_busy), min(idle, seconds * (1 - read_busy))
+            busy, idle = busy - from_busy, idle - from_idle
+            parts[cause] += from_busy + from_idle
         working, unexplained = working + busy, unexplained + idle
     if not working + unexplained + sum(parts.values()):
         return {}

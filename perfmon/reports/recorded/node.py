@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from perfmon.errors import PerfmonError
 from perfmon.reports.figures import known, total
 from perfmon.reports.recorded.devices import DeviceTotals, GpuTotals
 from perfmon.reports.recorded.meters import Flow, Growth
@@ -99,6 +100,10 @@ class NodeTotals:
             case MpiSamples():
                 processes.add_mpi(reading)
             case RunResult():
+                if self.result not in (None, reading):
+                    raise PerfmonError(
+                        f"these are several runs on {self.name}: give one, or try `perfmon compare`"
+                    )
                 self.result = reading
 
     @property

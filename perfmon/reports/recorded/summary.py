@@ -9,11 +9,9 @@ from perfmon.reports.recorded.devices import TILE_STATES, GpuTotals
 from perfmon.reports.recorded.findings import RunFinding, gpu_time
 from perfmon.reports.recorded.hosts import NODE, HostFigures, Transfer, host_figures, own_gpus
 from perfmon.reports.recorded.node import NodeTotals
+from perfmon.reports.recorded.ranks import RankFigures, rank_figures, slow_and_waited
 from perfmon.reports.recorded.request import Request, fitted_request
-from perfmon.reports.waiting import find_waiting
 from perfmon.samples.run import RunResult
-
-FEWEST_MPI_SAMPLES = 30
 
 
 @dataclass(frozen=True)
@@ -37,15 +35,6 @@ class DeviceFigures:
     link_bytes_per_second: float | None = None
     pipe_active_percent: float | None = None
     dram_active_percent: float | None = None
-
-
-@dataclass(frozen=True)
-class RankFigures:
-    rank: int
-    node: str
-    wall_seconds: float
-    cpu_seconds: float
-    mpi_seconds: float | None
 
 
 @dataclass(frozen=True)
@@ -92,13 +81,8 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
     gpu_totals = {(name, key): gpu for name, group in hosts.items() for key, gpu in own_gpus(group).items()}
     gpus = [_gpu(name, gpu) for (name, _), gpu in sorted(gpu_totals.items(), key=_by_place)]
     tiles, tile_time = _tiles(tasks)
-    ranks = _ranks(tasks)
-    slow_ranks, waited = _waiting(ranks, findings)
-    span = max(task.last_time for task in tasks) - min(task.first_time for task in tasks)
-    # A reading of tiles covers the interval before it.
-    span = max(
-        [span, *(tile.states["exec"].seconds for task in tasks for tile in task.devices.tiles.values())]
-    )
+    ranks = rank_figures(tasks)
+    slow_ranks, waited = slow_and_waited(ranks, findings)
     user, system = _user_and_system(tasks, nodes)
     cores, busy = total(node.cores for node in nodes), total(node.busy_cores for node in nodes)
     efficiency = ratio(busy, total(node.cores for node in nodes if node.busy_cores is not None))
@@ -111,9 +95,7 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         command=next(filter(None, commands), None),
         exit_status=max((result.exit_status for result in results), key=abs, default=None),
         job=next(filter(None, jobs), None),
-        real_seconds=max(result.real_seconds for result in results)
-        if len(results) == len(tasks)
-        else round(span, 3),
+        real_seconds=_real_seconds(tasks),
         user_seconds=user,
         sys_seconds=system,
         cpu_seconds=total(node.cpu_seconds for node in nodes),
@@ -130,7 +112,7 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         infiniband=Transfer.sum([node.infiniband for node in nodes]),
         gpu_time=_shares(gpu_time(gpu_totals, findings)),
         tile_time=_shares(tile_time),
-        nearer_gpu_roof=_nearer_roof(gpus),
+        nearer_gpu_roof=nearer_roof(*roof_activity(gpus)),
         balance={
             "device_percent": _spread([device.busy_percent for device in (*gpus, *tiles)]),
             "rank_busy_cores": _spread([ratio(rank.cpu_seconds, rank.wall_seconds) for rank in ranks]),
@@ -140,10 +122,8 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         },
         slow_ranks=slow_ranks,
         waited_seconds=waited,
-        counters=counters,
-        instructions_per_cycle=ratio(counters.get("instructions"), counters.get("cycles"))
-        if counters
-        else None,
+        counters=counters or None,
+        instructions_per_cycle=ratio(counters.get("instructions"), counters.get("cycles")),
         request=fitted_request(hosts, nodes, {found.finding.cause for found in findings}),
         nodes=nodes,
         gpus=gpus,
@@ -156,10 +136,19 @@ def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, int]:
     return item[0][0], item[1].latest.index
 
 
-def _nearer_roof(gpus: Sequence[DeviceFigures]) -> str | None:
-    pipes = mean(gpu.pipe_active_percent for gpu in gpus)
-    dram = mean(gpu.dram_active_percent for gpu in gpus)
-    return nearer_roof(pipes, dram)
+def roof_activity(gpus: Sequence[DeviceFigures]) -> tuple[float | None, float | None]:
+    """How active the pipes and DRAM were, in percent."""
+    return mean(gpu.pipe_active_percent for gpu in gpus), mean(gpu.dram_active_percent for gpu in gpus)
+
+
+def _real_seconds(tasks: Sequence[NodeTotals]) -> float:
+    results = [task.result for task in tasks if task.result]
+    if len(results) == len(tasks):
+        return max(result.real_seconds for result in results)
+    span = max(task.last_time for task in tasks) - min(task.first_time for task in tasks)
+    # A reading of tiles covers the interval before it.
+    held = (tile.states["exec"].seconds for task in tasks for tile in task.devices.tiles.values())
+    return round(max([span, *held]), 3)
 
 
 def _spread(values: Sequence[float | None]) -> Spread | None:
@@ -184,11 +173,9 @@ def _user_and_system(
     return (None, None) if part is None else (scaled(cpu, part), scaled(cpu, 1 - part))
 
 
-def _counters(results: Sequence[RunResult]) -> dict[str, float | None] | None:
+def _counters(results: Sequence[RunResult]) -> dict[str, float | None]:
     counted = [result.counters for result in results if result.counters]
-    return (
-        {event: total(counts.get(event) for counts in counted) for event in counted[0]} if counted else None
-    )
+    return {event: total(counts.get(event) for counts in counted) for event in counted[0]} if counted else {}
 
 
 def _gpu(node: str, gpu: GpuTotals) -> DeviceFigures:
@@ -216,34 +203,3 @@ def _tiles(tasks: Sequence[NodeTotals]) -> tuple[list[DeviceFigures], dict[str, 
     ]
     seconds = {state: total(tile.states[state].total for _, tile in held) for state in TILE_STATES}
     return tiles, {state: value / 100 for state, value in seconds.items() if value is not None}
-
-
-def _ranks(tasks: Sequence[NodeTotals]) -> list[RankFigures]:
-    ranks: dict[int, RankFigures] = {}
-    for task in tasks:
-        for number, rank in task.processes.ranks.items():
-            wall, cpu = rank.last_time - rank.first_time, rank.cpu_seconds
-            if task.result and len(task.processes.ranks) == 1:  # the task is the rank
-                wall, cpu = task.result.real_seconds, task.result.user_seconds + task.result.sys_seconds
-            in_mpi = wall * rank.in_mpi / rank.samples if rank.samples >= FEWEST_MPI_SAMPLES else None
-            if number not in ranks or cpu > ranks[number].cpu_seconds:  # a batch script is rank 0 too
-                ranks[number] = RankFigures(number, task.host_name, wall, cpu, in_mpi)
-    return [ranks[number] for number in sorted(ranks)] if len(ranks) > 1 else []
-
-
-def _waiting(
-    ranks: Sequence[RankFigures], findings: Sequence[RunFinding]
-) -> tuple[list[int] | None, float | None]:
-    """The slow ranks, and the seconds that the others waited: over the run, not only while it was found."""
-    shares = {
-        rank.rank: part for rank in ranks if (part := ratio(rank.mpi_seconds, rank.wall_seconds)) is not None
-    }
-    if len(shares) < 2:
-        return None, None
-    found = [each for each in findings if each.finding.cause == "straggler" and not each.devices]
-    if not found:
-        return [], 0.0
-    wall = max(rank.wall_seconds for rank in ranks if rank.rank in shares)
-    waiting = find_waiting({rank: part * wall for rank, part in shares.items()}, wall)
-    counted = sum(each.lost_seconds for each in found)
-    return (waiting.slow_ranks, max(counted, waiting.lost_seconds)) if waiting else ([], counted)

@@ -79,7 +79,7 @@ class Timeline:
         for number, bucket in narrow.items():
             self._buckets.setdefault(number // 2, _Bucket()).take(bucket)
 
-    def points(self, field: str, unit: float = 1.0, time_unit: float = 1.0) -> list[Point]:
+    def _points(self, field: str, unit: float, time_unit: float) -> list[Point]:
         column, points = Moment._fields.index(field), list[Point]()
         longest, before = max(GAP_SECONDS, 3 * self._interval, 3 * self._width), None
         for _, bucket in sorted(self._buckets.items()):
@@ -93,47 +93,49 @@ class Timeline:
         return points
 
     def charts(self, cores: float | None, memory_limit: float | None, several_nodes: bool) -> list[Chart]:
+        peak = max((bucket.most_memory for bucket in self._buckets.values()), default=0)
+        memory_label, memory_unit = ("GiB", GIB) if peak >= GIB else ("MiB", MIB)
+        if memory_limit and memory_limit >= 10 * peak:  # it would flatten the line
+            memory_limit = None
+        each = ", mean of the nodes" if several_nodes else ""
+        devices = {"mean": "device_percent", "lowest": "lowest_device_percent"}
+        storage = {"read": "read_bytes_per_second", "written": "written_bytes_per_second"}
+        network = {"received": "received_bytes_per_second", "sent": "sent_bytes_per_second"}
+        if self._points(devices["mean"], 1, 1) == self._points(devices["lowest"], 1, 1):
+            devices = {"busy": devices["mean"]}
+        charts = [
+            self._chart("Devices", "% busy", 1, devices, top=100),
+            self._chart(f"Busy cores{each}", "cores", 1, {"busy": "busy_cores"}, limit=cores),
+            self._chart(
+                "Memory", memory_label, memory_unit, {"footprint": "memory_bytes"}, limit=memory_limit
+            ),
+            self._chart(f"Storage{each}", "MB/s", 1e6, storage),
+            self._chart(f"Network{each}", "MB/s", 1e6, network),
+            self._chart(f"Power{each}", "W", 1, {"power": "power_watts"}),
+        ]
+        return [chart for chart in charts if chart]
+
+    def _chart(
+        self,
+        title: str,
+        label: str,
+        unit: float,
+        fields: dict[str, str],
+        *,
+        limit: float | None = None,
+        top: float | None = None,
+    ) -> Chart | None:
+        """None if there is no course to show: one point, or all 0 with no limit to see that against."""
         span = self._width * max(self._buckets, default=0)
         x_label, time_unit = (
             ("hours", 3600) if span > 10800 else ("minutes", 60) if span > 300 else ("seconds", 1)
         )
-        peak = max((bucket.most_memory for bucket in self._buckets.values()), default=0)
-        memory_unit, memory_label = (GIB, "GiB") if peak >= GIB else (MIB, "MiB")
-        each = ", mean of the nodes" if several_nodes else ""
-        charts = []
-
-        def chart(
-            title: str, label: str, unit: float, fields: dict[str, str], limit: float | None = None
-        ) -> None:
-            lines = {name: self.points(field, unit, time_unit) for name, field in fields.items()}
-            series = {name: line for name, line in lines.items() if line}
-            if len(series) == 2 and label == "% busy" and series["mean"] == series["lowest"]:
-                del series["lowest"]
-            if series:
-                line = next(iter(series.values()))
-                series |= (
-                    {"limit": [(line[0][0], limit / unit), (line[-1][0], limit / unit)]} if limit else {}
-                )
-                top = 100 if label == "% busy" else None
-                charts.append(Chart(title, x_label, label, series, ("limit",), y_top=top))
-
-        chart("Devices", "% busy", 1, {"mean": "device_percent", "lowest": "lowest_device_percent"})
-        chart(f"Busy cores{each}", "cores", 1, {"busy": "busy_cores"}, cores)
-        near_limit = (
-            memory_limit if memory_limit and memory_limit < 10 * peak else None
-        )  # or it flattens the line
-        chart("Memory", memory_label, memory_unit, {"footprint": "memory_bytes"}, near_limit)
-        chart(
-            f"Storage{each}",
-            "MB/s",
-            1e6,
-            {"read": "read_bytes_per_second", "written": "written_bytes_per_second"},
-        )
-        chart(
-            f"Network{each}",
-            "MB/s",
-            1e6,
-            {"received": "received_bytes_per_second", "sent": "sent_bytes_per_second"},
-        )
-        chart(f"Power{each}", "W", 1, {"power": "power_watts"})
-        return charts
+        series = {
+            name: line for name, field in fields.items() if (line := self._points(field, unit, time_unit))
+        }
+        points = [point for line in series.values() for point in line]
+        if len(points) < 2 or not (limit or top or any(y for _, y in points)):
+            return None
+        if limit:
+            series["limit"] = [(points[0][0], limit / unit), (points[-1][0], limit / unit)]
+        return Chart(title, x_label, label, series, ("limit",), y_top=top)

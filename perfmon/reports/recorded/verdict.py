@@ -1,14 +1,15 @@
 """What limited a recorded run, and what to try first."""
 
+import signal
 from collections.abc import Sequence
 
 from perfmon.reports.document import Verdict
 from perfmon.reports.figures import digits, ratio, seconds, small_share
-from perfmon.reports.readers.ipm import HIGH_MPI_SHARE
 from perfmon.reports.recorded.findings import RunFinding
 from perfmon.reports.recorded.summary import Summary
-from perfmon.text import plural
-from perfmon.units import duration, percent, rate, share
+from perfmon.reports.waiting import HIGH_MPI_SHARE, REBALANCE
+from perfmon.text import clip, plural
+from perfmon.units import duration, format_ranges, percent, rate, share
 
 NOTABLE_LOSS = 0.03  # a finding that cost less of the run is listed, but does not lead
 FULL = 0.85
@@ -44,7 +45,7 @@ def _extent(summary: Summary, findings: Sequence[RunFinding], found: RunFinding)
     others = [f"seen on {devices} devices in all"] if devices > len(found.finding.devices) else []
     part = cost(summary, findings, cause)
     if not part:
-        return [*others, f"for {duration(found.seconds)}"]
+        return [*others, f"seen for {duration(found.seconds)}"]
     whole = "all device time" if devices else "the run's time"
     return [*others, f"{small_share(part)} of {whole} lost"]
 
@@ -59,7 +60,7 @@ def judge(summary: Summary, findings: Sequence[RunFinding]) -> Verdict:
                 headline(summary, found), [*finding.evidence, *overall], finding.advice, finding.cause
             )
     if (
-        summary.exit_status == -9
+        summary.exit_status == -signal.SIGKILL
         and (ratio(summary.peak_memory_bytes, summary.memory_limit_bytes) or 0) > NEAR_MEMORY_LIMIT
     ):
         return Verdict(
@@ -94,13 +95,19 @@ def _by_host(summary: Summary) -> Verdict:
     used = f"{digits(round(busy, 2))} of {plural(cores, 'core')} busy"
     if summary.gpus:
         return Verdict("Cannot tell what limited the run: the GPUs' activity could not be read", [used])
+    if in_mpi and summary.slow_ranks:
+        spread = f"from {share(in_mpi.minimum)} to {share(in_mpi.maximum)} of the time in MPI"
+        slow = clip(format_ranges(summary.slow_ranks), 30)
+        return Verdict(f"The other ranks waited for rank {slow}", [spread], REBALANCE, "straggler")
     if in_mpi and in_mpi.mean > HIGH_MPI_SHARE:
         advice = "Try IPM, to see which calls and message sizes take the time."
         return Verdict(f"The ranks spent {share(in_mpi.mean)} of their time in MPI", [used], advice)
     if busy >= FULL * cores:
         if summary.ranks and not in_mpi:
             return Verdict(
-                f"The cores were full: {used}", (), "Try --mpi: ranks that wait in MPI look busy too."
+                f"The cores were full: {used}",
+                (),
+                "Ranks that wait in MPI look busy too: `perfmon run --mpi` tells them apart.",
             )
         return Verdict(
             f"The cores set the pace: {used}",

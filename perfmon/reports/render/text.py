@@ -1,11 +1,13 @@
 """A document as plain text, on one screen."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from itertools import product
 
 from perfmon.reports.document import Block, Chart, Document, Facts, Shares, Table, Verdict
 from perfmon.reports.figures import digits, known
+from perfmon.reports.render.axes import lay_out
 from perfmon.text import clip, plain, width
 from perfmon.units import share
 
@@ -13,9 +15,10 @@ COLUMNS = 80
 SCREEN_LINES = 23  # and one for the prompt
 LABEL_CELLS = 14
 BAR_CELLS = 20
-PLOT_LINES = 13
+PLOT_LINES = 15
 FEWEST_ROWS = 3
 LEVELS = "▁▂▃▄▅▆▇█"
+ASCII = str.maketrans(LEVELS + "▌▒·…–×→┌┐└┘┤┬─│", "_.:-=+*#|=.~-x>++++++-|")
 
 
 def render_text(document: Document, *, full: bool = False, lines: int = SCREEN_LINES) -> str:
@@ -31,10 +34,15 @@ def render_text(document: Document, *, full: bool = False, lines: int = SCREEN_L
     # Tables give way first, then the blank lines, and only then the shares.
     for spaced, most_rows in product((True, False), range(lines, FEWEST_ROWS - 1, -1)):
         kept = {Table: most_rows if spaced else FEWEST_ROWS, Shares: lines if spaced else most_rows}
-        parts = [head, *(_block(block, kept.get(type(block), lines)) for block in blocks)]
+        parts = [head, *filter(None, (_block(block, kept.get(type(block), lines)) for block in blocks))]
         if sum(map(len, parts)) + spaced * (len(parts) - 1) <= lines:
             break
     return _join([*parts, *plots], spaced=spaced)
+
+
+def in_ascii(text: str) -> str:
+    """For a terminal that cannot show UTF-8."""
+    return text.translate(ASCII).encode("ascii", "replace").decode()
 
 
 def _join(parts: Sequence[Sequence[str]], *, spaced: bool) -> str:
@@ -44,13 +52,24 @@ def _join(parts: Sequence[Sequence[str]], *, spaced: bool) -> str:
 
 def _heading(document: Document) -> str:
     tail = f" · {clip(plain(document.subtitle), COLUMNS - 24)}" if document.subtitle else ""
-    return clip(plain(document.title), COLUMNS - width(tail)) + tail
+    title, room = plain(document.title), COLUMNS - width(tail)
+    if width(title) > room:  # the program's name tells more than its folder
+        title = re.sub(r"(?<!\S)[/.~]\S*/(?=\S)", "", title)
+    return clip(title, room) + tail
 
 
 def _wrap(text: str, first: str, rest: str) -> list[str]:
-    return textwrap.wrap(
-        plain(text), COLUMNS, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
-    )
+    """Lines break between phrases, and inside one only if it is longer than a line."""
+    lines: list[str] = []
+    for phrase in plain(text).split(" · "):
+        if lines and width(longer := f"{lines[-1]} · {phrase}") <= COLUMNS:
+            lines[-1] = longer
+        else:
+            indent = rest if lines else first
+            lines += textwrap.wrap(
+                phrase, COLUMNS, initial_indent=indent, subsequent_indent=rest, break_on_hyphens=False
+            )
+    return lines
 
 
 def _verdict(verdict: Verdict) -> list[str]:
@@ -106,11 +125,13 @@ def _table(table: Table, most_rows: int | None) -> list[str]:
 def _shares(shares: Shares, most_rows: int | None) -> list[str]:
     shown = _shown(len(shares.rows), most_rows)
     lines: list[str] = []
+    amount_cells = max((len(part.amount) for part in shares.rows), default=0)
     for part in shares.rows[:shown]:
         filled = round(min(1.0, max(0.0, part.fraction)) * BAR_CELLS)
         bar = (("█" if part.useful else "▒") * filled).ljust(BAR_CELLS, "·")
         label = _label("" if lines else shares.title)
-        lines.append(f"{label}{bar} {share(part.fraction):>4} {plain(part.label):<20} {part.amount}")
+        amount = part.amount.rjust(amount_cells)
+        lines.append(f"{label}{bar} {share(part.fraction):>4} {plain(part.label):<20} {amount}")
     return lines + _more(len(shares.rows) - shown)
 
 
@@ -130,13 +151,12 @@ def _strip(chart: Chart) -> list[str]:
 def _plot(chart: Chart) -> list[str]:
     from perfmon.plots import line_chart  # plotext is slow to import
 
-    log = chart.log_x or chart.log_y
-    series = {
-        plain(name): [(x, y) for x, y in points if y is not None and not (log and min(x, y) <= 0)]
-        for name, points in chart.series.items()
-    }
-    series = {name: points for name, points in series.items() if points}
-    if not series:
+    if (layout := lay_out(chart)) is None:
         return []
-    title = f"{chart.title}: {chart.y_label} against {chart.x_label}"
-    return [plain(title), *line_chart(series, COLUMNS, PLOT_LINES, log=log, unjoined=chart.unjoined)]
+    series = {
+        plain(name): [(0, None) if y is None else (layout.x.part(x), layout.y.part(y)) for x, y in points]
+        for name, points in layout.series.items()
+    }
+    unjoined = series if chart.bars else chart.unjoined
+    plot = line_chart(series, layout.x.labels(), layout.y.labels(), COLUMNS, PLOT_LINES, unjoined=unjoined)
+    return [plain(f"{chart.title}: {chart.y_label} against {chart.x_label}"), *plot]
