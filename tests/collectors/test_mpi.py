@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -72,34 +71,16 @@ def imbalance(tmp_path_factory):
     return program
 
 
+def two_ranks(imbalance, factor):
+    """Both spin on one core, so that whatever else runs on this machine slows them alike."""
+    launch = f"taskset -c {max(os.sched_getaffinity(0))} mpirun --allow-run-as-root -np 2 --oversubscribe"
+    spinning = "--bind-to none --mca btl self,vader --mca mpi_yield_when_idle 0"
+    return [*launch.split(), *spinning.split(), str(imbalance), str(factor), "100000"]
+
+
 @pytest.mark.parametrize(("factor", "slow"), [(8, [1]), (1, [])])
 def test_real_open_mpi(imbalance, tmp_path, factor, slow):
-    # Both spin on one core, so that whatever else runs on this machine slows them alike.
-    mpirun = ["taskset", "-c", str(max(os.sched_getaffinity(0))), "mpirun", "--allow-run-as-root", "-np", "2"]
-    mpirun += [
-        "--oversubscribe",
-        "--bind-to",
-        "none",
-        "--mca",
-        "btl",
-        "self,vader",
-        "--mca",
-        "mpi_yield_when_idle",
-        "0",
-    ]
-    command = [
-        sys.executable,
-        "-m",
-        "perfmon",
-        "run",
-        "--mpi",
-        "-o",
-        "run",
-        *mpirun,
-        imbalance,
-        str(factor),
-        "100000",
-    ]
+    command = [*PERFMON, "run", "--mpi", "-o", "run", *two_ranks(imbalance, factor)]
 
     def sampled_enough():
         with contextlib.suppress(PerfmonError):
@@ -122,20 +103,8 @@ def test_real_open_mpi(imbalance, tmp_path, factor, slow):
 
 
 def test_a_running_mpirun_is_found_with_no_flags_but_mpi(imbalance):
-    mpirun = ["taskset", "-c", max(os.sched_getaffinity(0)), "mpirun", "--allow-run-as-root", "-np", 2]
-    mpirun += [
-        "--oversubscribe",
-        "--bind-to",
-        "none",
-        "--mca",
-        "mpi_yield_when_idle",
-        0,
-        "--mca",
-        "btl",
-        "self,vader",
-    ]
     with (
-        started([*mpirun, imbalance, 8, 100_000]),
+        started(two_ranks(imbalance, 8)),
         started([*PERFMON, "--json", "--mpi", "--duration", 60]) as live,
     ):
         node = next(node for line in live.stdout if (node := json.loads(line)["nodes"][0])["findings"])
