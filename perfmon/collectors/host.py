@@ -20,7 +20,7 @@ TOTALS_SECONDS = 1.9
 LAYOUT_SECONDS = 30.0
 _CORE = re.compile(r"^cpu(\d{1,5}) \d+ \d+ \d+ (\d+) (\d+) \d+ \d+ (\d+)", re.MULTILINE)
 _NFS_MOUNT = re.compile(
-    r"^device (\S+) mounted on .* with fstype nfs\d?\b.*(?:\n\t.*)*?\n\tbytes:(.*)", re.MULTILINE
+    r"^device \S+ mounted on (\S+) with fstype nfs\d?\b.*(?:\n\t.*)*?\n\tbytes:(.*)", re.MULTILINE
 )
 
 
@@ -34,10 +34,15 @@ def parse_core_times(text: str, clock: int) -> CoreTimes:
     return CoreTimes(clock, tuple(map(idle.get, range(max(idle) + 1))), iowait)
 
 
-def parse_nfs(mountstats: str) -> Traffic | None:
-    """Bytes read from and written to servers. An export that is mounted twice counts once."""
-    exports = {export: counts.split() for export, counts in _NFS_MOUNT.findall(mountstats)}
-    rows = [row for row in exports.values() if len(row) > 5 and row[4].isdecimal() and row[5].isdecimal()]
+def parse_nfs(mountstats: str, mountinfo: str) -> Traffic | None:
+    """Bytes read from and written to servers.
+
+    Mounts of one file system, such as an automounter's homes, share their counters and a device number.
+    """
+    devices = {row[4]: row[2] for row in map(str.split, mountinfo.splitlines()) if len(row) > 4}
+    mounts = _NFS_MOUNT.findall(mountstats)
+    by_device = {devices[point]: counts.split() for point, counts in mounts if point in devices}
+    rows = [row for row in by_device.values() if len(row) > 5 and row[4].isdecimal() and row[5].isdecimal()]
     return Traffic(sum(int(row[4]) for row in rows), sum(int(row[5]) for row in rows)) if rows else None
 
 
@@ -79,9 +84,14 @@ class HostCollector(Collector):
         limits = Limits(root=root)
         self._quota, self._memory_limit = limits.quota_cores(), limits.memory_limit()
         # Partitions, RAID and device-mapper volumes, bonds and bridges repeat real devices' traffic.
-        self._disks = _with_hardware(f"{root}/sys/block")
+        # So does an NVMe subsystem's nvme0n1, of its paths such as nvme0c0n1.
+        self._disks = {
+            disk
+            for disk in _with_hardware(f"{root}/sys/block")
+            if "/nvme-subsystem/" not in os.path.realpath(f"{root}/sys/block/{disk}")
+        }
         self._nics = _with_hardware(f"{root}/sys/class/net")
-        self._has_nfs = parse_nfs(procfs.read_text(f"{root}/proc/self/mountstats")) is not None
+        self._has_nfs = self._nfs() is not None
         adapters = f"{root}/sys/class/infiniband"
         self._ports = [
             f"{adapters}/{adapter}/ports/{port}/counters"
@@ -110,7 +120,7 @@ class HostCollector(Collector):
             pressure=self._pressure(),
             disk=self._disk(),
             network=self._network(),
-            nfs=parse_nfs(procfs.read_text(f"{self._root}/proc/self/mountstats")) if self._has_nfs else None,
+            nfs=self._nfs() if self._has_nfs else None,
             infiniband=self._infiniband(),
         )
 
@@ -127,6 +137,10 @@ class HostCollector(Collector):
         counters = psutil.net_io_counters(pernic=True, nowrap=False)
         names = self._nics or counters.keys() - {"lo"}  # a container's interface has no hardware
         return _total([(counters[n].bytes_recv, counters[n].bytes_sent) for n in names if n in counters])
+
+    def _nfs(self) -> Traffic | None:
+        own = f"{self._root}/proc/self"
+        return parse_nfs(procfs.read_text(f"{own}/mountstats"), procfs.read_text(f"{own}/mountinfo"))
 
     def _infiniband(self) -> Traffic | None:
         pairs = [

@@ -33,8 +33,10 @@ def test_a_node_with_everything(tmp_path):
             "proc/stat": "cpu  9 9 9 9 9 9 9 9\ncpu0 5 0 5 100 7 0 0 3 0 0\ncpu2 5 0 5 200 1 0 0 0 0 0\n",
             "proc/self/cgroup": "0::/a/b\n",
             "proc/self/mountstats": MOUNT.format("data", "data", 500)
-            + MOUNT.format("data", "again", 500)
+            + MOUNT.format("data/alice", "again", 501)  # the same counters, a moment later
             + MOUNT.format("home", "home", 20),
+            "proc/self/mountinfo": "30 1 0:50 / /data rw\n31 1 0:50 /alice /again rw\n"
+            "32 1 0:40 / /home rw - autofs\n33 32 0:51 / /home rw\n",
             **{
                 f"proc/pressure/{name}": "some avg10=0.00 total=5000\nfull total=1\n"
                 for name in ("cpu", "io", "memory")
@@ -60,9 +62,20 @@ def test_a_node_with_everything(tmp_path):
     assert (host.quota_cores, host.memory_limit_bytes, host.memory_used_bytes) == (1.5, 1_000_000, 320)
     assert (host.disk, host.nfs, host.infiniband) == (
         Traffic(5120, 2048),
-        Traffic(520, 140),
+        Traffic(521, 140),
         Traffic(100, 200),
     )
+
+
+def test_a_multipath_nvme_disk_counts_once(tmp_path):
+    subsystem = "sys/devices/virtual/nvme-subsystem/nvme-subsys0"
+    files = {"proc/stat": "cpu0 1 1 1 1 1 1 1 1\n"}
+    for disk in (f"{subsystem}/nvme0n1", "sys/block/nvme0c0n1"):
+        files |= {f"{disk}/device/model": "", f"{disk}/stat": "1 0 10 0 1 0 4 0 0 0 0\n"}
+    root = tree(tmp_path, files)
+    (tmp_path / "sys/block/nvme0n1").symlink_to(tmp_path / subsystem / "nvme0n1")
+    _, host = asyncio.run(HostCollector(Settings(), Board(), root).read())
+    assert host.disk == Traffic(5120, 2048)
 
 
 def test_what_is_absent_is_unknown(tmp_path):
@@ -114,7 +127,7 @@ def test_a_process_name_cannot_shift_the_fields(name):
 
 @given(st.binary(max_size=200))
 def test_garbage_gives_nothing(data):
-    assert procfs.parse_stat(data) is None and parse_nfs(data.decode(errors="replace")) is None
+    assert procfs.parse_stat(data) is None and parse_nfs(*[data.decode(errors="replace")] * 2) is None
     assert parse_rank(data)[0] is None
 
 
