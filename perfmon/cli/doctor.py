@@ -22,7 +22,11 @@ SHOWN_LINES = 5
 
 @click.command()
 def doctor() -> None:
-    """Say what each collector found, or why it found nothing."""
+    """Say what each collector found, or why it found nothing.
+
+    Run it on the node itself. It takes a few seconds, and shows any output of a vendor's tool that
+    perfmon did not understand.
+    """
     settings = Settings(mpi=True)
     collectors = local_collectors(settings)
     deadline = time.monotonic() + min(20.0, max(collector.deadline for collector in collectors) + 2)
@@ -54,7 +58,8 @@ def _describe(collector: Collector, sample: Sample | None) -> None:
     notes = collector.notes
     status, message = (sample.status, sample.message) if sample else ("silent", "it has not answered")
     lines = [f"{status:7} {notes.found if status == 'ok' else message}"]
-    lines += [f"{'':7} ran: {what}" for what in notes.ran]
+    untold = [what for what in notes.ran if what not in lines[0]]  # command lines, libraries and folders
+    lines += [f"{'':7} {'ran' if ' -' in what else 'read'}: {what}" for what in untold]
     if notes.not_understood:
         lines.append(f"{'':7} not understood:")
         lines += [f"{'':7} | {line[:200]}" for line in notes.not_understood.splitlines()[:SHOWN_LINES]]

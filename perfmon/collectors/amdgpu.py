@@ -1,7 +1,8 @@
 """AMD GPUs through amdgpu's sysfs files, which cost far less than a call of rocm-smi."""
 
+import asyncio
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,18 +12,17 @@ from perfmon.collectors import rocm_smi
 from perfmon.collectors.amdgpu_files import AmdCard, find_cards, read_value
 from perfmon.collectors.background import Background
 from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.gpus import ProcessLists, hung, summary
 from perfmon.collectors.handover import Handover
 from perfmon.collectors.kfd import Kfd
 from perfmon.collectors.sweep import Sweeper
 from perfmon.collectors.threads import DaemonThread
 from perfmon.parsers.rocm_smi import parse_pcie
-from perfmon.samples.devices import Gpu, GpuDetails, GpuProcess, Gpus
+from perfmon.samples.devices import Gpu, GpuDetails, Gpus
 from perfmon.text import plural
 
 SAMPLE_SECONDS = 0.2  # between looks at the instantaneous busy figure
 NAMES_SECONDS = 600.0
-
-ProcessLists = dict[str, tuple[GpuProcess, ...]]
 
 
 class _BusySampler:
@@ -77,7 +77,7 @@ class AmdgpuCollector(Collector):
         ]
         reports = self.handover.claim()
         reading = await self._with_names(Gpus(tuple(gpus), self._driver))
-        self.notes.found = f"{plural(len(gpus), 'GPU')}, driver {reading.driver or 'unknown'}"
+        self.notes.found = summary(reading)
         return [reading] if reports else []
 
     def _find(self) -> None:
@@ -97,7 +97,7 @@ class AmdgpuCollector(Collector):
     def _complete(self, card: AmdCard, gpu: object, lists: ProcessLists) -> Gpu:
         recent = self._sampler.take(card) if self._sampler else ()
         if not isinstance(gpu, Gpu):
-            return card.identity.without_figures("hung", "the driver does not answer")
+            return hung(card.identity)
         if gpu.status != "ok":
             return gpu
         if recent and gpu.sm_percent is not None:
@@ -134,7 +134,7 @@ def _read(source: AmdCard | Kfd) -> Gpu | ProcessLists:
 
 
 class AmdPcieCollector(Collector):
-    """PCIe traffic, which the driver measures by sleeping for a second on each GPU."""
+    """PCIe traffic, which the driver measures by sleeping for a second, so each GPU gets a thread."""
 
     name = "rocm-pcie"
     every = 30.0
@@ -143,13 +143,13 @@ class AmdPcieCollector(Collector):
     def __init__(self, settings: Settings, board: Board, amdgpu: AmdgpuCollector) -> None:
         super().__init__(settings, board)
         self._amdgpu = amdgpu
-        self._thread = DaemonThread()
+        self._threads: defaultdict[AmdCard, DaemonThread] = defaultdict(DaemonThread)
 
     async def read(self) -> Sequence[GpuDetails]:
         if await self._amdgpu.handover.preferred_works():
             self.notes.running("each card's pcie_bw")
-            cards = self._amdgpu.cards
-            details = await self._thread.call(lambda: tuple(filter(None, map(AmdCard.read_pcie, cards))))
+            calls = (self._threads[card].call(card.read_pcie) for card in self._amdgpu.cards)
+            details = tuple(filter(None, await asyncio.gather(*calls)))
         else:
             try:
                 _, document = await rocm_smi.query(["--showuniqueid", "--showbus", "--showbw"], self.notes)

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from perfmon.collectors.gpus import SLOW_SECONDS
 from perfmon.collectors.procfs import read_bytes
 from perfmon.parsers.rocm_smi import SHARED_POWER_NOTE, amd_id
 from perfmon.parsers.values import amount, pci_address, percentage, words
 from perfmon.samples.devices import Gpu, GpuDetail
-
-SLOW_SECONDS = 2.9  # between readings of what moves slowly
 
 
 def read_value(path: Path | str) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfmon.collectors.base import Failed
+from perfmon.parsers.values import without_colours
 
 PR_SET_PDEATHSIG = 1
 LINE_LIMIT = 1 << 20
@@ -65,6 +66,10 @@ def end(child: asyncio.subprocess.Process, signal_number: int = signal.SIGKILL) 
             os.killpg(child.pid, signal_number)
 
 
+def how_it_ended(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+
 @dataclass(frozen=True)
 class Output:
     status: int
@@ -74,14 +79,15 @@ class Output:
     def complaint(self) -> str:
         """The line most likely to say what went wrong."""
         lines = self.stderr.strip().splitlines()[-1:] or self.stdout.strip().splitlines()[:1]
-        return lines[0].strip()[:200] if lines else f"no output, exit status {self.status}"
+        return lines[0].strip()[:200] if lines else f"it {how_it_ended(self.status)} and printed nothing"
 
 
 async def run(argv: Sequence[str], **options: Any) -> Output:
-    """Run a tool to its end. Cancelling the call kills it."""
+    """Run a tool to its end, and drop any colours from its output. Cancelling the call kills it."""
     child = await spawn(argv, **options)
     try:
         stdout, stderr = await child.communicate()
     finally:
         end(child)
-    return Output(await child.wait(), stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+    texts = (without_colours(data.decode(errors="replace")) for data in (stdout, stderr))
+    return Output(await child.wait(), *texts)

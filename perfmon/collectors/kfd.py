@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from perfmon.collectors.amdgpu_files import read_value
+from perfmon.collectors.gpus import ProcessLists
 from perfmon.parsers.values import amount
 from perfmon.samples.devices import GpuProcess
 
@@ -19,7 +20,7 @@ class Kfd:
         self._held: dict[int, dict[str, int | None]] = {}  # each process's bytes by PCI address
         self._due = 0.0
 
-    def processes(self) -> dict[str, tuple[GpuProcess, ...]]:
+    def processes(self) -> ProcessLists:
         """By PCI address. A GPU is left out if its processes are unknown, as another job's are."""
         try:
             pids = sorted(int(name) for name in os.listdir(self._folder / "proc") if name.isdecimal())

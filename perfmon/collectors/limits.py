@@ -42,8 +42,13 @@ class Limits:
     def memory_limit(self) -> tuple[int, str] | None:
         """The limit in bytes, and the cgroup that has it."""
         name = "memory.limit_in_bytes" if "memory" in self._paths else "memory.max"
-        limits = ((procfs.read_int(f"{folder}/{name}"), folder) for folder in self._folders("memory"))
-        return min(((limit, folder) for limit, folder in limits if limit and limit < _NO_LIMIT), default=None)
+        limits = ((read_limit(f"{folder}/{name}"), folder) for folder in self._folders("memory"))
+        return min(((limit, folder) for limit, folder in limits if limit), default=None)
+
+
+def read_limit(path: str) -> int | None:
+    limit = procfs.read_int(path)
+    return limit if limit and limit < _NO_LIMIT else None
 
 
 def memory_in_use(folder: str) -> int | None:

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from perfmon.collectors import tools
 from perfmon.collectors.background import Background
 from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
+from perfmon.collectors.gpus import ProcessLists, summary
 from perfmon.collectors.handover import Handover
 from perfmon.parsers.nvidia_smi import field_name, parse_compute_apps, parse_field_help, parse_gpu, parse_row
 from perfmon.parsers.values import amount, words
-from perfmon.samples.devices import Gpu, GpuProcess, Gpus
-from perfmon.text import plural
+from perfmon.samples.devices import Gpu, Gpus
 
 TOOL = "nvidia-smi"
 FIELDS = ("index", "uuid", "name", "pci.bus_id", "utilization.gpu", "utilization.memory")
@@ -31,8 +31,6 @@ FIELDS_IF_OFFERED = (  # one unknown field fails the whole query; of each group,
 )
 NO_GPU_STATUSES = (6, 9, 12)  # no device, no driver, no library
 APPS_SECONDS = 1.9
-
-ProcessLists = dict[str, tuple[GpuProcess, ...]]
 
 
 class ComputeApps:
@@ -67,7 +65,6 @@ class NvidiaSmiCollector(Collector):
         self._handover = handover
         self._apps = ComputeApps(self.notes)
         self._stream: tools.Stream | None = None
-        self._interval = 0.0
         self._fields: list[str] = []
         self._known: dict[int, Gpu] = {}  # every GPU seen, so that one that drops out stays, as lost
         self._rounds: tools.Rounds[Gpu] = tools.Rounds(lambda gpu: (gpu.index,))
@@ -75,8 +72,6 @@ class NvidiaSmiCollector(Collector):
 
     async def read(self) -> Sequence[Gpus]:
         await self._handover.stand_in()
-        if self._interval != self.settings.interval:
-            self._stop()
         found = await self._round(self._stream or await self._start())
         lists = await self._apps.latest()
         await self._handover.stand_in()
@@ -91,8 +86,9 @@ class NvidiaSmiCollector(Collector):
                 gpu = replace(gpu, processes=lists.get(gpu.id, ()))
             self._known[index] = gpu
             gpus.append(gpu)
-        self.notes.found = f"{plural(len(gpus), 'GPU')}, driver {self._driver}"
-        return [Gpus(tuple(gpus), self._driver)]
+        reading = Gpus(tuple(gpus), self._driver)
+        self.notes.found = summary(reading)
+        return [reading]
 
     async def _start(self) -> tools.Stream:
         tool = tools.find(TOOL)
@@ -104,20 +100,20 @@ class NvidiaSmiCollector(Collector):
         choices = ([field for field in group if field in offered] for group in FIELDS_IF_OFFERED)
         fields = [*FIELDS, *(choice[0] for choice in choices if choice)]
         self._fields = [field_name(field) for field in fields]
-        self._interval = self.settings.interval
-        self.deadline = 20.0 + self._interval
         query = [f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
-        self._stream = tools.Stream([tool, *query, "-lms", str(round(self._interval * 1000))], self.notes)
+        loop = ["-lms", str(round(self.settings.interval * 1000))]
+        self._stream = tools.Stream([tool, *query, *loop], self.notes)
         await self._stream.start()
         return self._stream
 
     async def _round(self, stream: tools.Stream) -> dict[int, Gpu]:
         try:
-            return {gpu.index: gpu for gpu in await self._rounds.next(stream, self._parse, self._interval)}
+            gpus = await self._rounds.next(stream, self._parse, self.settings.interval)
         except tools.Ended as end:
             if end.status in NO_GPU_STATUSES and not self._known:
                 raise Absent(str(end)) from end
             raise
+        return {gpu.index: gpu for gpu in gpus}
 
     def _parse(self, line: str) -> list[Gpu] | None:
         row = parse_row(self._fields, line)
@@ -126,12 +122,9 @@ class NvidiaSmiCollector(Collector):
         self._driver = words(row.get("driver_version")) or self._driver
         return [parse_gpu(row)]
 
-    def _stop(self) -> None:
+    def close(self) -> None:
         if self._stream:
             self._stream.close()
         self._stream = None
-
-    def close(self) -> None:
-        self._stop()
         self._apps.close()
         self._handover.stand_down()

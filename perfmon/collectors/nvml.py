@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
+from perfmon.collectors.gpus import hung, summary
 from perfmon.collectors.handover import Handover
 from perfmon.collectors.nvidia_smi import ComputeApps
 from perfmon.collectors.sweep import Sweeper
@@ -40,17 +41,13 @@ class NvmlCollector(Collector):
         if not self.devices:
             await self._starter.call(self._start)
         readings = await self._sweeper.sweep(self.devices, lambda device: device.read(self.settings.interval))
-        hung = "the driver does not answer"
-        found = (
-            readings[d] if d in readings else d.identity.without_figures("hung", hung) for d in self.devices
-        )
+        found = (readings[device] if device in readings else hung(device.identity) for device in self.devices)
         gpus = [await self._with_processes(gpu) for gpu in found if gpu]
         if not gpus:
             raise Absent("this user may open no NVIDIA GPU")
-        self.notes.found = f"{plural(len(gpus), 'GPU')}, driver {self._driver}" + "".join(
-            f"; GPU {gpu.index}: {gpu.note}" for gpu in gpus if gpu.note
-        )
-        return [Gpus(tuple(gpus), self._driver)] if self.handover.claim() else []
+        reading = Gpus(tuple(gpus), self._driver)
+        self.notes.found = summary(reading)
+        return [reading] if self.handover.claim() else []
 
     def _start(self) -> None:
         self.notes.running(LIBRARY)

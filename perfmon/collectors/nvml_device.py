@@ -6,13 +6,13 @@ from typing import Any
 import pynvml
 from msgspec.structs import replace
 
+from perfmon.collectors.gpus import SLOW_SECONDS
 from perfmon.collectors.nvml_calls import Calls, Lost
 from perfmon.collectors.nvml_history import History
 from perfmon.parsers.nvidia import MIG_NOTE, clock_reasons
 from perfmon.parsers.values import MAX_PID, pci_address, percentage
 from perfmon.samples.devices import Gpu, GpuProcess, MigInstance
 
-SLOW_SECONDS = 2.9  # between readings of what moves slowly, and between tries of a lost GPU
 MAX_PROCESS_BYTES = 1 << 44
 COMPUTE = ("DeviceGetComputeRunningProcesses_v3", "DeviceGetComputeRunningProcesses_v2")
 GRAPHICS = ("DeviceGetGraphicsRunningProcesses_v3", "DeviceGetGraphicsRunningProcesses_v2")
@@ -78,7 +78,8 @@ class NvmlDevice:
         used, total, reserved = self._memory(handle)
         power = ask("DeviceGetPowerUsage", handle)
         energy = ask("DeviceGetTotalEnergyConsumption", handle)
-        if rates is None and total is None and power is None:  # a fallen GPU may say only "Unknown Error"
+        # A fallen GPU may say only "Unknown Error". A slice of a virtual one may refuse all three, yet work.
+        if rates is None and total is None and power is None and not mig:
             raise Lost(self.calls.refusals["DeviceGetUtilizationRates"])
         recent = () if mig else self._recent()
         newest = recent[-max(1, round(interval / self._history.period)) :]

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from perfmon.collectors import tools
 from perfmon.collectors.base import Absent, Board, Collector, Failed, Notes, Settings
+from perfmon.collectors.gpus import summary
 from perfmon.collectors.handover import Handover
 from perfmon.parsers.rocm_smi import parse_gpus, parse_pid_gpus, parse_processes, with_processes
 from perfmon.parsers.values import json_document
 from perfmon.samples.devices import Gpus
-from perfmon.text import plural
 
 TOOL = "rocm-smi"
 FOLDER = "/opt/rocm/bin"
@@ -59,7 +59,7 @@ class RocmSmiCollector(Collector):
             gpus, document = await query(self._flags, self.notes)
         gpus = self._known = self._with_lost(await self._with_processes(gpus, document))
         await self._handover.stand_in()
-        self.notes.found = f"{plural(len(gpus.gpus), 'GPU')}, driver {gpus.driver or 'unknown'}"
+        self.notes.found = summary(gpus)
         return [gpus]
 
     async def _with_processes(self, gpus: Gpus, document: object) -> Gpus:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pwd
 import shlex
 import shutil
 import socket
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 
 from perfmon.collectors import procfs
 from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.processes import user_id
 from perfmon.collectors.slurm_cgroups import SlurmCgroups
 from perfmon.collectors.slurm_devices import holders
 from perfmon.collectors.slurm_job import NodeJob, scontrol_command
@@ -93,15 +93,9 @@ class SlurmCollector(Collector):
                 del self._questions[job_id]
         self._due = 0.0
 
-    def _uid(self) -> int:
-        user = self.settings.user
-        try:
-            return pwd.getpwnam(user).pw_uid if user else os.getuid()
-        except KeyError:
-            return int(user) if user and user.isdecimal() else -1
-
     def _search(self) -> None:
-        uid, jobs = self._uid(), {}
+        uid = user_id(self.settings.user) if self.settings.user else os.getuid()
+        jobs = {}
         for found in self._cgroups.jobs():
             if found.uid == uid or found.id == self.settings.job:
                 job = jobs[found.id] = self._jobs.get(found.id) or NodeJob(found.id, self._node)

@@ -6,13 +6,12 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from perfmon.collectors import procfs
-from perfmon.collectors.limits import memory_in_use
+from perfmon.collectors.limits import memory_in_use, read_limit
 from perfmon.collectors.slurm_members import environment
 from perfmon.parsers.slurm import JOB_FOLDER, parse_slurm_cgroup, parse_stepd_title
 
 # Any of them may be the only one that Slurm was given.
 V1_CONTROLLERS = ("freezer", "cpuset", "devices", "memory", "cpuacct")
-_NO_LIMIT = 1 << 60
 
 
 class Memory(NamedTuple):
@@ -55,11 +54,10 @@ class JobCgroup:
         folder = self._folder_of("memory")
         fields = procfs.read_fields(f"{folder}/memory.stat")
         cache, shared = ("total_cache", "total_shmem") if self._tracker else ("file", "shmem")
-        limit = procfs.read_int(f"{folder}/{'memory.limit_in_bytes' if self._tracker else 'memory.max'}")
         return Memory(
             memory_in_use(folder),
             max(0, fields[cache] - fields.get(shared, 0)) if cache in fields else None,
-            limit if limit and limit < _NO_LIMIT else None,
+            read_limit(f"{folder}/{'memory.limit_in_bytes' if self._tracker else 'memory.max'}"),
         )
 
 

@@ -27,7 +27,7 @@ class EnvironmentSearch:
         self._node_names = node_names
         self._places: dict[int, tuple[str, str] | None] = {}  # each process's job and step
 
-    def jobs(self, uid: int) -> dict[str, dict[int, str]]:
+    def jobs(self, uid: int | None) -> dict[str, dict[int, str]]:
         """By job: each of that user's processes, and its step."""
         known, self._places = self._places, {}
         jobs: dict[str, dict[int, str]] = {}

@@ -26,27 +26,19 @@ class SntilestatCollector(Collector):
         self._stream: tools.Stream | None = None
         self._rounds = tools.Rounds(tile_rank)
         self._as_json: bool | None = None  # None until one of the two forms has given tiles
-        self._seconds = 0
+        self._seconds = max(1, int(settings.interval))  # only whole seconds are documented
+        self.deadline = 3 * (self._seconds + tools.PATIENCE_SECONDS)
         self._started = 0.0
         self._headers = 0  # JSON objects with no tile since the start
         self._platform: str | None = None
-        self._follow_interval()
 
     async def read(self) -> Sequence[Tiles]:
-        self._follow_interval()
         tiles = await (self._first() if self._as_json is None else self._next(self._as_json))
         form = "--json" if self._as_json else "its table, since --json gave no tile"
         self.notes.found = (
             f"{plural(len(tiles), 'tile')} of {self._platform or 'an unnamed platform'} from {form}"
         )
         return [Tiles(tuple(tiles), self._seconds, self._platform)]
-
-    def _follow_interval(self) -> None:
-        seconds = max(1, int(self.settings.interval))  # only whole seconds are documented
-        if seconds != self._seconds:
-            self.close()
-            self._seconds = seconds
-            self.deadline = 3 * (seconds + tools.PATIENCE_SECONDS)
 
     async def _first(self) -> list[Tile]:
         try:

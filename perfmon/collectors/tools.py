@@ -12,7 +12,7 @@ import time
 import tty
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from perfmon.collectors import children
 from perfmon.collectors.base import Absent, Failed, Notes
@@ -32,21 +32,10 @@ def find(name: str, folder: str | None = None) -> str:
     return path
 
 
-async def _spawn(argv: Sequence[str], notes: Notes, **options: Any) -> asyncio.subprocess.Process:
-    notes.running(shlex.join(argv))
-    return await children.spawn(argv, **options)
-
-
 async def run(argv: Sequence[str], notes: Notes) -> children.Output:
     """Cancelling the call kills the tool."""
-    child = await _spawn(argv, notes)
-    try:
-        stdout, stderr = await child.communicate()
-    finally:
-        children.end(child)
-    return children.Output(
-        await child.wait(), stdout.decode(errors="replace"), stderr.decode(errors="replace")
-    )
+    notes.running(shlex.join(argv))
+    return await children.run(argv)
 
 
 def not_understood(output: children.Output, notes: Notes) -> Failed:
@@ -78,13 +67,14 @@ class Stream:
         self._partial = ""
 
     async def start(self) -> None:
+        self._notes.running(shlex.join(self._argv))
         self._terminal, theirs = os.openpty()
         try:
             os.set_blocking(self._terminal, False)
             tty.setraw(theirs)
             fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 1000, COLUMNS, 0, 0))
             environment = os.environ | {"TERM": "dumb", "COLUMNS": str(COLUMNS)}
-            self._child = await _spawn(self._argv, self._notes, stdout=theirs, stderr=theirs, env=environment)
+            self._child = await children.spawn(self._argv, stdout=theirs, stderr=theirs, env=environment)
         finally:
             os.close(theirs)
 
@@ -135,8 +125,9 @@ class Stream:
     async def _ended(self) -> Ended:
         assert self._child
         status = await self._child.wait()
-        how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-        return Ended(self.complaint or f"{os.path.basename(self._argv[0])} {how}", status)
+        return Ended(
+            self.complaint or f"{os.path.basename(self._argv[0])} {children.how_it_ended(status)}", status
+        )
 
     def close(self) -> None:
         if self._child:

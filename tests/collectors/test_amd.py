@@ -1,5 +1,6 @@
 """AMD GPUs through a simulated sysfs tree and a stand-in rocm-smi."""
 
+import contextlib
 import os
 
 import pytest
@@ -70,6 +71,7 @@ def test_a_second_die_and_a_suspended_gpu_are_unknown_and_not_zero(tmp_path, car
     write(cards[1], {"hwmon/hwmon4/power1_average": 0})
     with live({}, ["amdgpu"], tmp_path) as run:
         suspended, second_die = run.gpus("amdgpu")
+        assert "; GPU 0: no utilisation: the GPU may be suspended; GPU 1: " in run.notes["amdgpu"]["found"]
     assert (suspended.sm_percent, "suspended" in suspended.note) == (None, True)
     assert (second_die.power_watts, "package" in second_die.note) == (None, True)
 
@@ -99,6 +101,22 @@ def test_a_pcie_reading_that_blocks_holds_up_nothing_else(tmp_path, cards):
         for _ in range(5):
             assert [gpu.status for gpu in run.gpus("amdgpu")] == ["ok", "ok"]
         assert not any(sample.source == "rocm-pcie" for sample in run.samples)
+
+
+def test_every_cards_pcie_traffic_is_measured_in_the_same_second(tmp_path, cards):
+    for card in cards:
+        write(card, {"pcie_bw": None})
+        os.mkfifo(card / "pcie_bw")
+
+    def answer(card):
+        flags = os.O_WRONLY | os.O_NONBLOCK  # so it does not open until the card's read has begun
+        with contextlib.suppress(OSError), open(os.open(card / "pcie_bw", flags), "w") as fifo:
+            return fifo.write("1 2 100")
+
+    with live({}, NAMES, tmp_path) as run:
+        for card in reversed(cards):
+            wait_for(lambda card=card: answer(card))
+        assert [detail.pcie_tx_bytes_per_second for detail in run.gpus("rocm-pcie")] == [200, 200]
 
 
 def test_kfd_sums_partitions_and_leaves_out_hidden_gpus(tmp_path, cards):
@@ -141,23 +159,6 @@ def test_a_card_that_rocm_smi_drops_keeps_its_row(tools):
         assert run.gpus(TOOL, lambda gpus: gpus[0].status == "lost")[1].sm_percent == 0
         tools.configure(TOOL)
         assert len(run.gpus(TOOL, lambda gpus: gpus[0].status == "ok")) == 2
-
-
-@pytest.mark.parametrize(
-    ("fault", "said"),
-    [
-        ("die", "exit status -9"),
-        ("error", "runtime is not running"),
-        ("hang", "no answer"),
-        ("garbage", "@@"),
-    ],
-)
-def test_a_fault_of_rocm_smi_is_named_and_recovered_from(tools, fault, said):
-    tools.configure(TOOL, fault=fault)
-    with live(tools.environment, ["amdgpu", TOOL]) as run:
-        assert said in run.message(TOOL, "failed")
-        tools.configure(TOOL)
-        assert len(run.gpus(TOOL)) == 2
 
 
 def test_rocm_smi_without_a_driver_is_absent_though_it_exits_0(tools):

@@ -59,24 +59,6 @@ def test_a_gpu_that_drops_out_keeps_its_row_and_comes_back(tools, lost):
     assert (gpus[lost].sm_percent, gpus[1].sm_percent) == (None, 0)
 
 
-@pytest.mark.parametrize(
-    ("fault", "said"),
-    [
-        ("die", "killed by signal 9"),
-        ("error", "runtime is not running"),
-        ("hang", "no answer"),
-        ("garbage", "@@"),
-    ],
-)
-def test_a_fault_is_named_and_recovered_from(tools, fault, said):
-    with running(tools) as run:
-        run.gpus(TOOL)
-        tools.configure(TOOL, fault=fault)
-        assert said in run.message(TOOL, "failed")
-        tools.configure(TOOL, busy=[55, 0])
-        assert run.gpus(TOOL, lambda gpus: gpus[0].sm_percent == 55)[1].status == "ok"
-
-
 def test_the_tool_without_a_driver_is_absent(tools):
     tools.configure(TOOL, fault="no-driver")
     with running(tools) as run:

@@ -130,6 +130,16 @@ def test_mig_has_no_utilisation_and_lists_processes_through_its_instances(tmp_pa
     assert len({instance.id for instance in gpu.mig_instances}) == 3
 
 
+def test_a_mig_gpu_that_tells_neither_memory_nor_power_is_not_lost(tmp_path):
+    unknown = ["nvmlDeviceGetMemoryInfo", "nvmlDeviceGetMemoryInfo_v2", "nvmlDeviceGetPowerUsage"]
+    environment, sims = node(tmp_path, 2, without=unknown)
+    for sim in sims:
+        sim.partition(1)
+    with live(environment, NAMES) as run:
+        assert [(gpu.status, len(gpu.mig_instances)) for gpu in run.gpus("nvml")] == [("mig", 1)] * 2
+        assert run.notes["nvml"]["found"].endswith("; GPU 0-1: MIG mode: the driver gives no utilisation")
+
+
 def test_every_process_of_a_shared_gpu_is_listed_even_from_another_namespace(tmp_path):
     environment, (sim,) = node(tmp_path)
     sim.set_owner(4_194_001)  # no such process here

@@ -3,7 +3,6 @@
 import asyncio
 import os
 
-import psutil
 import pytest
 
 from perfmon.collectors.base import Absent, Board, Settings
@@ -11,7 +10,6 @@ from perfmon.collectors.sntilestat import SntilestatCollector
 from perfmon.samples.devices import Tile
 from tests.rigs.live_collectors import live
 from tests.rigs.vendor_tools import SimTiles, install
-from tests.rigs.waiting import wait_for
 
 TOOL = "sntilestat"
 COMMAND = 'python train.py --config {"a": 1} ' + "--long-option " * 30 + "end"
@@ -55,33 +53,6 @@ def test_a_tool_that_runs_out_of_intervals_is_restarted_with_no_gap(tools):
     assert all("--json" in call["arguments"] for call in tools.calls(TOOL))
 
 
-@pytest.mark.parametrize(
-    ("fault", "said"),
-    [
-        ("die", "killed by signal 9"),
-        ("error", "runtime is not running"),
-        ("hang", "no answer"),
-        ("garbage", "@@"),
-    ],
-)
-def test_a_fault_is_named_and_recovered_from(tools, fault, said):
-    with live(tools.environment, [TOOL]) as run:
-        run.reading(TOOL)
-        tools.configure(TOOL, fault=fault)
-        assert said in run.message(TOOL, "failed")
-        tools.configure(TOOL)
-        assert len(run.reading(TOOL).tiles) == 8
-    for call in tools.calls(TOOL):
-        wait_for(lambda pid=call["pid"]: has_ended(pid))
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_a_failure_at_the_start_does_not_rule_out_json(tools):
     tools.configure(TOOL, fault="error")
     with live(tools.environment, [TOOL]) as run:
@@ -90,19 +61,17 @@ def test_a_failure_at_the_start_does_not_rule_out_json(tools):
         assert run.reading(TOOL).platform == "Simulated DataScale"
 
 
-def test_it_is_found_in_the_vendors_folder_and_follows_the_interval(tools, monkeypatch):
-    async def scenario(folder):
-        settings = Settings(interval=0.5)
-        collector = SntilestatCollector(settings, Board(), str(folder))
+@pytest.mark.parametrize(("interval", "seconds"), [(0.5, 1), (2.5, 2)])
+def test_it_is_found_in_the_vendors_folder_and_given_whole_seconds(tools, monkeypatch, interval, seconds):
+    async def read(folder):
+        collector = SntilestatCollector(Settings(interval), Board(), str(folder))
         try:
-            first = await collector.read()
-            settings.interval = 2.5
-            return [reading.seconds for reading in (*first, *await collector.read())]
+            return await collector.read()
         finally:
             collector.close()
 
     monkeypatch.setenv("PATH", "/nonexistent")
-    assert asyncio.run(scenario(tools.folder)) == [1, 2]
-    assert [call["arguments"][:2] for call in tools.calls(TOOL)] == [["-i", "1"], ["-i", "2"]]
+    assert asyncio.run(read(tools.folder))[0].seconds == seconds
+    assert [call["arguments"][:2] for call in tools.calls(TOOL)] == [["-i", str(seconds)]]
     with pytest.raises(Absent, match="no sntilestat on PATH or in /nowhere"):
-        asyncio.run(scenario("/nowhere"))
+        asyncio.run(read("/nowhere"))

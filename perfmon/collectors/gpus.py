@@ -1,0 +1,21 @@
+"""What the sources of GPUs have in common."""
+
+from perfmon.samples.devices import Gpu, GpuProcess, Gpus
+from perfmon.text import plural
+from perfmon.units import format_ranges
+
+SLOW_SECONDS = 2.9  # between readings of what moves slowly, and between tries of a lost GPU
+
+ProcessLists = dict[str, tuple[GpuProcess, ...]]  # by a GPU's UUID or PCI address
+
+
+def hung(gpu: Gpu) -> Gpu:
+    return gpu.without_figures("hung", "the driver does not answer")
+
+
+def summary(reading: Gpus) -> str:
+    """For `perfmon doctor`: what was found, and why any figures are missing."""
+    parts = [f"{plural(len(reading.gpus), 'GPU')}, driver {reading.driver or 'unknown'}"]
+    for note in dict.fromkeys(gpu.note for gpu in reading.gpus if gpu.note):
+        parts.append(f"GPU {format_ranges(gpu.index for gpu in reading.gpus if gpu.note == note)}: {note}")
+    return "; ".join(parts)
