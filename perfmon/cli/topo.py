@@ -5,23 +5,26 @@ import shutil
 
 import click
 
+from perfmon.cli.options import tell
+from perfmon.cli.output import needs_ascii
 from perfmon.collectors.accelerators import accelerator_collectors
 from perfmon.collectors.base import Board, Settings
-from perfmon.collectors.scheduler import collect
+from perfmon.collectors.scheduler import NO_ANSWER_YET, collect
 from perfmon.collectors.topology import TopologyCollector
 from perfmon.model.topology import describe
 from perfmon.samples import Sample
 from perfmon.samples.topology import Topology
-from perfmon.text import plain
+from perfmon.ui.palette import to_ascii
 
 
 @click.command()
 def topo() -> None:
-    """Show this node's devices, their links, its NICs and its NUMA nodes."""
+    """Show this node's devices, links, NICs and NUMA nodes."""
     topology, failures = asyncio.run(_survey())
-    click.echo("\n".join(describe(topology, max(80, shutil.get_terminal_size().columns))))
+    text = "\n".join(describe(topology, max(80, shutil.get_terminal_size().columns)))
+    click.echo(to_ascii(text) if needs_ascii() else text)
     for source, message in failures.items():
-        click.echo(plain(f"perfmon: devices may be missing: {source}: {message}"), err=True)
+        tell(f"devices may be missing: {source}: {message}")
 
 
 async def _survey() -> tuple[Topology, dict[str, str | None]]:
@@ -33,6 +36,8 @@ async def _survey() -> tuple[Topology, dict[str, str | None]]:
     answered = asyncio.Event()
 
     def note(sample: Sample) -> None:
+        if sample.message == NO_ANSWER_YET:  # a driver may take longer than that to wake its GPUs
+            return
         if sample.status == "failed":
             failures[sample.source] = sample.message
         awaited.discard(sample.source)
