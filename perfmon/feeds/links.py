@@ -23,7 +23,6 @@ from perfmon.samples import REPEAT_SECONDS, Sample, Sink, Tick
 
 LINK_SOURCE = "link"
 CONNECTING = "connecting..."
-NOT_INSTALLED = "perfmon is not installed there: put it on a shared file system, or set PERFMON_REMOTE"
 EXIT_SECONDS = 2.0
 
 
@@ -103,8 +102,8 @@ class Links:
 def agent_script(settings: Settings) -> str:
     """A line of sh that starts an agent: this very perfmon if the node has it, or the one on its PATH."""
     arguments = shlex.join(["agent", _encode(settings).decode()])
-    if remote := os.environ.get("PERFMON_REMOTE"):
-        programs = {f"command -v {remote.split()[0]}" if remote.strip() else "false": remote}
+    if remote := _named_command():
+        programs = {f"command -v {remote.split()[0]}": remote}
     else:
         called = os.path.abspath(sys.argv[0])
         own = [called] if os.path.basename(called) == "perfmon" else [sys.executable, "-m", "perfmon"]
@@ -113,7 +112,18 @@ def agent_script(settings: Settings) -> str:
     tries = "".join(
         f"{test} >/dev/null && exec {program} {arguments}; " for test, program in programs.items()
     )
-    return f"cd /; {tries}echo {shlex.quote(NOT_INSTALLED)}; exit 127"
+    return f"cd /; {tries}echo {shlex.quote(not_installed())}; exit 127"
+
+
+def not_installed() -> str:
+    """What to say of a node on which no agent's program was found."""
+    if remote := _named_command():
+        return f"it has no command {remote.split()[0]}, which PERFMON_REMOTE names"
+    return "perfmon is not installed there: put it on a shared file system, or set PERFMON_REMOTE"
+
+
+def _named_command() -> str:
+    return os.environ.get("PERFMON_REMOTE", "").strip()
 
 
 def _encode(settings: Settings) -> bytes:

@@ -10,7 +10,7 @@ from perfmon.collectors.base import Failed, Settings
 from perfmon.collectors.slurm_job import ON_ITS_NODES, ask_controller
 from perfmon.errors import PerfmonError
 from perfmon.feeds import wire
-from perfmon.feeds.links import NOT_INSTALLED, Links, agent_script, run_carrier
+from perfmon.feeds.links import Links, agent_script, not_installed, run_carrier
 from perfmon.parsers.hostlist import expand_hostlist
 from perfmon.parsers.slurm import Allocation
 from perfmon.samples import Sink
@@ -182,7 +182,7 @@ class _Step:
             for task, node in self._nodes.items():
                 if node in ended:
                     # srun may tell of the exit before the task's own last words arrive.
-                    missing = NOT_INSTALLED if match[2].endswith("exit code 127") else None
+                    missing = not_installed() if match[2].endswith("exit code 127") else None
                     reason = self._unframers[task].complaint or missing or f"its perfmon ended: {match[2]}"
                     self._failure = self._failure or f"{node}: {reason}"
                     self._links.fail(node, reason)

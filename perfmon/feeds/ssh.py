@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Callable
 
+from perfmon.collectors import children
 from perfmon.collectors.base import Settings
 from perfmon.errors import PerfmonError
 from perfmon.feeds.links import CONNECTING, Links, agent_script, run_carrier
@@ -27,7 +28,13 @@ OPTIONS = (
     "RemoteCommand=none",
     "LogLevel=ERROR",
 )
+REFUSALS = ("Permission denied", "Too many authentication failures")
+UNKNOWN_KEY = "Host key verification failed"
 _HOST = re.compile(r"\w[\w.@:%-]*", re.ASCII)
+# ssh names the place before the cause, which a row of the screen would then cut off.
+_PLACE_FIRST = re.compile(
+    r"(?:(?:ssh: connect to host|Received disconnect from) (\S+ port \d+)(?::\d+)?|(\S+@\S+)): (.+?)\.?"
+)
 
 
 async def follow_hosts(hostlist: str, settings: Settings, sink: Sink) -> str | None:
@@ -39,7 +46,7 @@ async def follow_hosts(hostlist: str, settings: Settings, sink: Sink) -> str | N
     def tried(host: str) -> None:
         untried.discard(host)
         if not untried and not links.heard:
-            others = f" (nor any of the other {len(hosts) - 1})" if hosts[1:] else ""
+            others = " or any other host" if hosts[1:] else ""
             raise PerfmonError(f"cannot follow {hosts[0]}{others}: {links.trouble(hosts[0]) or CONNECTING}")
 
     followers = (_follow(host, place * STAGGER_SECONDS, links, tried) for place, host in enumerate(hosts))
@@ -72,7 +79,7 @@ async def _follow(host: str, pause: float, links: Links, tried: Callable[[str], 
         reason = await _connect(host, links)
         links.fail(host, reason)
         tried(host)
-        if "Permission denied" in reason:
+        if any(refusal in reason for refusal in REFUSALS):
             pause = REFUSED_PAUSE_SECONDS
         elif time.monotonic() - began > MAX_PAUSE_SECONDS:
             pause = 1.0
@@ -92,6 +99,13 @@ async def _connect(host: str, links: Links) -> str:
     command = shlex.join(["exec", "sh", "-c", agent_script(links.settings)])  # the login shell may be csh
     argv = ["ssh", "-T", "-x", "-a", *(f"-o{option}" for option in OPTIONS), "--", host, command]
     status = await run_carrier(argv, links.settings, take)
-    return unframer.complaint or (
-        "the connection was lost" if status == 255 else f"it ended with status {status}"
-    )
+    if unframer.complaint:
+        return _cause_first(unframer.complaint, host)
+    return "the connection was lost" if status == 255 else f"it {children.how_it_ended(status)}"
+
+
+def _cause_first(complaint: str, host: str) -> str:
+    if complaint.startswith(UNKNOWN_KEY):
+        return f"{UNKNOWN_KEY}: run 'ssh {host}' once by hand"
+    match = _PLACE_FIRST.fullmatch(complaint)
+    return f"{match[3]}, at {match[1] or match[2]}" if match else complaint.removeprefix("ssh: ")

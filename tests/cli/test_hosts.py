@@ -64,8 +64,19 @@ def test_hosts_that_fail_say_why_while_the_rest_go_on(sshd):
 
     with viewing(sshd, "down1,gpu1,locked1") as viewer:
         nodes = until(viewer, settled)
-    assert "Connection refused" in link_of(nodes["down1"])["message"]
-    assert "Permission denied" in link_of(nodes["locked1"])["message"]
+    assert link_of(nodes["down1"])["message"].startswith("Connection refused")
+    assert link_of(nodes["locked1"])["message"].startswith("Permission denied")
+
+
+def test_a_refused_login_is_not_tried_again_as_soon_as_a_lost_host(sshd):
+    with viewing(sshd, "locked1,many1,gpu1") as viewer:
+        until(viewer, lambda nodes: is_live(nodes["gpu1"]))
+        for _ in range(2):  # each takes a pause that the others would have had too
+            (agent,) = sshd.agents()
+            agent.kill()
+            until(viewer, lambda nodes: link_of(nodes["gpu1"])["status"] == "failed")
+            until(viewer, lambda nodes: link_of(nodes["gpu1"])["status"] == "ok")
+    assert sshd.refusals() == 2
 
 
 def test_it_reconnects(sshd):
@@ -89,8 +100,10 @@ def test_a_killed_viewer_leaves_no_agent(sshd):
 @pytest.mark.parametrize(
     ("hosts", "cause"),
     [
-        ("down[1-3]", "cannot follow down1 (nor any of the other 2): ssh: connect to host"),
-        ("gpu1", "cannot follow gpu1: perfmon is not installed there"),
+        ("down[1-3]", "cannot follow down1 or any other host: Connection refused, at 127.0.0.1 port "),
+        ("many1", "cannot follow many1: Too many authentication failures, at 127.0.0.1 port "),
+        ("new1", "cannot follow new1: Host key verification failed: run 'ssh new1' once by hand"),
+        ("gpu1", "cannot follow gpu1: it has no command /missing/perfmon"),
         ("gpu[1-", "brackets do not pair up"),
         ("-V", "-V is not a host's name"),
         ("gpu[1-999]", "1 to 400 can be followed"),

@@ -225,7 +225,7 @@ def test_each_job_that_cannot_be_followed_gets_one_line(cluster):
         others: "belongs to root",
         "99999": "Slurm knows no job 99999",
         "1;x": "is not a Slurm job id",
-        ours: "perfmon is not installed there",
+        ours: "it has no command /missing/perfmon",
     }
     for job, cause in causes.items():
         done = cluster.run(

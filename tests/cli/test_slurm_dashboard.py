@@ -25,10 +25,12 @@ def dashboard(cluster, *command):
     return Terminal(cluster.command("env", "TERM=xterm-256color", "LANG=C.UTF-8", *command, "-i", 0.3))
 
 
-def test_on_one_node_through_srun(cluster, job):
-    attach = ["srun", f"--jobid={job}", "--overlap", "-N1", "-n1", "-w", "n2", "--pty"]
-    with dashboard(cluster, *attach, PERFMON) as terminal:
-        terminal.wait_for("● live", "n2", "my-run", "sleep 600")
+@pytest.mark.parametrize(
+    ("options", "node", "rank"), [("--overlap -N1 -n1 -w n2", "n2", 1), ("--interactive", "n1", 0)]
+)
+def test_on_one_node_through_srun(cluster, job, options, node, rank):
+    with dashboard(cluster, "srun", f"--jobid={job}", *options.split(), "--pty", PERFMON) as terminal:
+        terminal.wait_for("● live", f" {node} ", "my-run", f"rank {rank} sleep 600")
         terminal.press("q")
         assert terminal.wait_for_exit() == 0 and terminal.is_restored()
     wait_for(lambda: sorted(cluster.steps(job)) == ["batch", "sh"])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfmon.collectors.base import Settings
-from perfmon.feeds.links import NodeClock
+from perfmon.feeds.links import NodeClock, agent_script
 from perfmon.feeds.remote import follow_job
 from perfmon.feeds.wire import ABANDONED_STATUS
 from perfmon.samples import Sample, Tick
@@ -61,6 +61,18 @@ def test_many_nodes_are_announced_first_and_then_heard_on_the_viewers_clock(tmp_
     assert links == [(n, "failed", "connecting...") for n in nodes] + [(n, "ok", None) for n in nodes]
     assert {s.node for s in samples if isinstance(s.reading, Tick)} == {"", *nodes}
     assert max(s.time for s in samples) - min(s.time for s in samples) < 100  # their own are 1,000 s apart
+
+
+@pytest.mark.parametrize(
+    ("remote", "said"),
+    [(" ", "perfmon is not installed there"), ("box exec perfmon", "it has no command box")],
+)
+def test_a_node_without_the_program_says_which_is_missing(monkeypatch, remote, said):
+    monkeypatch.setattr(sys, "argv", ["/only/on/the/viewer/perfmon"])
+    monkeypatch.setenv("PERFMON_REMOTE", remote)
+    argv = ["/bin/sh", "-c", agent_script(Settings())]
+    done = subprocess.run(argv, env={"PATH": "/nonexistent"}, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout[: len(said)]) == (127, said)
 
 
 def test_an_agent_that_hears_nothing_exits():

@@ -17,7 +17,11 @@ PRIVILEGE_SEPARATION = Path("/run/sshd")
 
 
 class Sshd:
-    """`environment` puts the `ssh` on PATH. Hosts named down* refuse connections, and locked* the key."""
+    """`environment` puts the `ssh` on PATH.
+
+    Hosts named down* refuse connections, and locked* the key. To many* ssh offers too many wrong keys, and
+    the key of new* is not known.
+    """
 
     def __init__(self, folder, program):
         self._folder, self._program = folder, program
@@ -26,7 +30,7 @@ class Sshd:
         self._closed.bind(("127.0.0.1", 0))
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._port = free.getsockname()[1]
-        for key in ("host", "user", "stranger"):
+        for key in ("host", "user", "stranger", "other"):
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
         (folder / "known_hosts").write_text(f"test {(folder / 'host.pub').read_text()}")
         self._write_configuration()
@@ -45,6 +49,7 @@ class Sshd:
             AuthorizedKeysFile {folder}/user.pub
             PidFile none
             StrictModes no
+            MaxAuthTries 2
             PasswordAuthentication no
             KbdInteractiveAuthentication no
         """
@@ -53,6 +58,11 @@ class Sshd:
                 Port {self._closed.getsockname()[1]}
             Host locked*
                 IdentityFile {folder}/stranger
+            Host many*
+                IdentityFile {folder}/stranger
+                IdentityFile {folder}/other
+            Host new*
+                HostKeyAlias new
             Host * !locked*
                 IdentityFile {folder}/user
             Host *
@@ -81,6 +91,10 @@ class Sshd:
                 if "agent" in process.cmdline():
                     found.append(process)
         return found
+
+    def refusals(self):
+        """How many connections have ended without a login."""
+        return (self._folder / "log").read_text().count("authenticating user")
 
     def stop(self):
         """Stop listening, and cut every connection."""
