@@ -16,7 +16,10 @@ from perfmon.samples.devices import Tiles
 
 MAX_LINE_CHARACTERS = 1 << 20
 GAP_FACTOR = 3  # a step this many times the usual one is a pause in the log, not a long interval
-FOREIGN = "not a recording, nor a log of sntilestat, nvidia-smi (with its header) or rocm-smi --json"
+FOREIGN = (
+    "not a recording, nor a log of sntilestat, of rocm-smi --json, "
+    "or of nvidia-smi --query-gpu, dmon or pmon with its header"
+)
 
 
 def read_vendor_log(path: Path) -> Iterator[Sample]:
@@ -40,7 +43,7 @@ def _lines(file: TextIO) -> Iterator[Line]:
         if not text:
             return
         if number == 1 and "\0" in text:
-            raise PerfmonError("not a recording, and not UTF-8 text; save a log as UTF-8")
+            raise PerfmonError("not a recording, and not UTF-8 text; unpack a log, or save it as UTF-8")
         if len(text) > MAX_LINE_CHARACTERS:
             raise PerfmonError(f"line {number} is longer than the limit of 1 MiB")
         yield Line(number, without_colours(text).replace("\xa0", " ").rstrip("\n"))  # as a paste leaves them

@@ -11,7 +11,7 @@ SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 _CLOCK = re.compile(
     r"(?<![\d:])(\d\d?):(\d\d)(?::(\d\d))?([.,]\d{1,9})?(?:\s?([ap])\.?m\b\.?)?"
-    r"(?:\s?(z\b|utc\b|gmt\b|[-+]\d\d:?\d\d))?",
+    r"(?:\s?(z\b|utc\b|gmt\b|[-+]\d\d(?::?\d\d)?\b))?",
     re.ASCII,
 )
 _YEAR_FIRST = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?!\d)", re.ASCII)
@@ -60,7 +60,7 @@ def _from_words(text: str) -> float | None:
         return seconds
     offset = None
     if zone:
-        minutes = 60 * int(zone[1:3]) + int(zone[-2:]) if zone[0] in "+-" else 0
+        minutes = 60 * int(zone[1:3]) + int(zone[3:].lstrip(":") or 0) if zone[0] in "+-" else 0
         offset = timezone(timedelta(minutes=-minutes if zone[0] == "-" else minutes))
     return (datetime(*date, tzinfo=offset) + timedelta(seconds=seconds)).timestamp()
 

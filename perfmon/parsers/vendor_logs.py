@@ -48,11 +48,12 @@ def _is_just_a_time(line: Line) -> bool:
 
 def _read_json(lines: Iterable[Line]) -> Iterator[Interval]:
     platform, node, seconds = None, None, sntilestat_logs.SECONDS
-    damaged = None
+    damaged, readable = None, False
     for line, whole, time_above in documents(lines):
         if whole is None:
             damaged = damaged or line.number
             continue
+        readable = True
         # A list holds one interval's tiles, or a whole log that `jq -s` has gathered.
         gathered = isinstance(whole, list) and len(find_tiles(whole[:1])) != 1
         for document in whole if gathered else [whole]:
@@ -69,6 +70,8 @@ def _read_json(lines: Iterable[Line]) -> Iterator[Interval]:
                 node = words(search(document, "hostname", "host", "node")) or node
                 told = number(search(document, "interval", "intervalseconds", "intervalsec", "intervals"))
                 seconds = told if told and 0 < told <= 86400 else seconds
+    if damaged and not readable:
+        raise PerfmonError(f"the JSON that ends at line {damaged} is damaged")
 
 
 def _with_processes(gpus: Gpus, document: object) -> Gpus:

@@ -1,5 +1,6 @@
 import contextlib
 import csv
+import gzip
 import io
 import json
 import os
@@ -199,6 +200,8 @@ def test_time_goes_on_over_midnight_and_a_pause_is_no_interval(saved):
         ("name,age\nalice,3\n", "not a recording, nor a log"),
         ('{"hello": 1}\n', "not a recording, nor a log"),
         ("index, utilization.gpu [%]\n".encode("utf-16"), "UTF-8"),
+        (gzip.compress(b"index, utilization.gpu [%]\n0, 5\n", mtime=0), "unpack a log"),
+        ('{\n"card0": {"GPU use (%)": "5"},\n}\n', "JSON that ends at line 3 is damaged"),
         ("index, utilization.gpu [%]\n", "no readings"),
         ("index, power.draw [W]\n0, 71,5\n", "line 2 has 3 cells"),
         ("utilization.gpu [%]\n5 %\n6 %\n", "which GPU"),

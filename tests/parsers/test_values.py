@@ -74,6 +74,7 @@ def test_spellings_of_one_local_time(text):
 
 def test_times_with_a_zone_and_without_a_date():
     assert parse_time("2026-03-17T14:02:31.5Z") == parse_time("2026-03-17 09:02:31,5 -05:00") == 1773756151.5
+    assert parse_time("Tue Mar 17 17:02:31 +03 2026") == parse_time("2026-03-17 19:32:31+0530") == 1773756151
     assert parse_time("1773756151500") == 1773756151.5
     assert (parse_time("00:01:05"), parse_time("57:59.8"), parse_time("TILE")) == (65, 3479.8, None)
 
