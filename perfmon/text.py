@@ -41,3 +41,17 @@ def clip(text: str, cells: int) -> str:
 
 def plural(count: float, noun: str) -> str:
     return f"{count:g} {noun}" if count == 1 else f"{count:g} {noun}s"
+
+
+_ASCII = {
+    **dict(zip("┌┐┘┤╭╮╰╯├└─│━▌·●◆…–×°", "+++|++++|`-|=|.*#~-x ", strict=True)),
+    **dict(zip("▁▂▃▄▅▆▇█▒▸▾▶‖←→↑↓■┬", "_:-=+###=>v>|<>^v#+", strict=True)),
+    **{chr(0x2800 + dots): " ..::####"[dots.bit_count()] for dots in range(256)},
+}
+
+
+def to_ascii(words: str) -> str:
+    """The same number of cells, in ASCII."""
+    if words.isascii():
+        return words
+    return "".join(char if char.isascii() else _ASCII.get(char) or "?" * width(char) for char in words)

@@ -15,9 +15,10 @@ from perfmon.recording.source import Source
 from perfmon.reports import inputs
 from perfmon.reports.document import Document
 from perfmon.reports.render.data import render_json, write_csv
-from perfmon.reports.render.text import in_ascii, render_text
+from perfmon.reports.render.text import render_text
 from perfmon.reports.roofline import Given, add_roofline
 from perfmon.samples import Sample
+from perfmon.text import to_ascii
 from perfmon.units import parse_amount
 
 FORMATS = ("text", "json", "html", "csv")
@@ -119,7 +120,7 @@ def write(document: Document, form: str, output: Path | None, full: bool) -> Non
     else:
         text = render_text(document, full=full)
         if output is None and needs_ascii():
-            text = in_ascii(text)
+            text = to_ascii(text)
     with opened(output) as stream:
         stream.write(text)
 

@@ -25,10 +25,10 @@ from perfmon.feeds.local import local_collectors, node_name
 from perfmon.recording.masking import mask
 from perfmon.recording.recorder import Recorder
 from perfmon.reports.recorded.evaluation import Evaluation
-from perfmon.reports.render.text import SCREEN_LINES, in_ascii, render_text
+from perfmon.reports.render.text import SCREEN_LINES, render_text
 from perfmon.samples import Sample, Tick
 from perfmon.samples.run import TASK_MARK, RunResult
-from perfmon.text import plain
+from perfmon.text import plain, to_ascii
 
 EXEC_SECONDS = 0.1  # for the command to take the place of the process that was held for it
 COMMAND_LIMIT = 1024
@@ -61,7 +61,7 @@ def main(plan: str) -> None:
         text = asyncio.run(Run(msgspec.json.decode(plan, type=Plan), int(sys.argv[1]), sys.argv[2:]).watch())
     except Exception as error:
         text = f"perfmon: no report: {plain(f'{type(error).__name__}: {error}')}\n"
-    os.write(1, (in_ascii(text) if needs_ascii() else text).encode(errors="replace"))
+    os.write(1, (to_ascii(text) if needs_ascii() else text).encode(errors="replace"))
     os._exit(0)
 
 

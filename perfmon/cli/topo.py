@@ -14,7 +14,7 @@ from perfmon.collectors.topology import TopologyCollector
 from perfmon.model.topology import describe
 from perfmon.samples import Sample
 from perfmon.samples.topology import Topology
-from perfmon.ui.palette import to_ascii
+from perfmon.text import to_ascii
 
 
 @click.command()

@@ -146,9 +146,9 @@ class Ledger:
         """A stall that has just been explained under another subject is the same episode."""
         for standing in ended.values():
             episode = standing.episode
-            same = episode.node == claim.node and set(episode.finding.devices) & set(claim.finding.devices)
+            own = claim.finding.devices if episode.node == claim.node else ()
             if (
-                same
+                set(episode.finding.devices).intersection([*own, *claim.finding.waiting_devices])
                 and episode.cause == UNNAMED
                 and episode.start >= claim.since - 2
                 and episode in self.episodes

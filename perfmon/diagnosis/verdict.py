@@ -143,6 +143,8 @@ def verdict(
                 summary=f"{device.label} is {gpu.status}, and cannot be judged",
                 evidence=evidence,
             )
+    if new := [w.device for w in diagnosis.watches.values() if w.since and len(w.device.readings) < 2]:
+        return Verdict(state="starting", summary=f"{name_devices(new)}: taking a first look at the idle time")
     if working := [device for device in by_state.get("working", ()) if device.id in diagnosis.watches]:
         resting = by_state.get("resting")
         return _healthy(

@@ -4,9 +4,10 @@ import asyncio
 import os
 from collections.abc import Callable
 
+from perfmon.text import to_ascii
 from perfmon.ui.controls import Controls
 from perfmon.ui.lines import Line
-from perfmon.ui.palette import LOOKS, count_colours, escape_code, to_ascii
+from perfmon.ui.palette import LOOKS, count_colours, escape_code
 from perfmon.ui.patches import Patcher
 from perfmon.ui.tty import Tty
 

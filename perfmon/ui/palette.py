@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from perfmon import text
-
 
 class Look(NamedTuple):
     colour: int | None = None  # of 256
@@ -74,17 +72,3 @@ def escape_code(look: Look, colours: int) -> str:
     if (colour := colour_of(look, colours)) is not None:
         codes.append(f"38;5;{colour}" if colour > 15 else str(30 + colour if colour < 8 else 82 + colour))
     return f"\x1b[{';'.join(codes)}m"
-
-
-_ASCII = {
-    **dict(zip("┌┐┘┤╭╮╰╯├└─│━▌·●◆…–×°", "+++|++++|`-|=|.*#~-x ", strict=True)),
-    **dict(zip("▁▂▃▄▅▆▸▾▶‖←→↑↓■", "_:-=+#>v>|<>^v#", strict=True)),
-    **{chr(0x2800 + dots): " ..::####"[dots.bit_count()] for dots in range(256)},
-}
-
-
-def to_ascii(words: str) -> str:
-    """The same number of cells, in ASCII."""
-    if words.isascii():
-        return words
-    return "".join(char if char.isascii() else _ASCII.get(char) or "?" * text.width(char) for char in words)

@@ -2,9 +2,9 @@
 
 from perfmon.diagnosis.verdict import job_verdict
 from perfmon.model.snapshot import NodeView, Snapshot
+from perfmon.text import to_ascii
 from perfmon.ui.frame import Choices
 from perfmon.ui.lines import Line, Panel, fit, joined
-from perfmon.ui.palette import to_ascii
 from perfmon.ui.panels.banner import banner, finding_lines
 from perfmon.ui.panels.edges import identity
 from perfmon.ui.panels.gpus import gpu_heights, gpu_panel
@@ -23,7 +23,7 @@ def printout(snapshot: Snapshot, width: int, *, ascii_only: bool) -> str:
         if len(nodes) <= 4 or node.findings:
             lines += [*_node(node, snapshot.time, panel), []]
     text = "\n".join("".join(words for words, _ in fit(line, width)).rstrip() for line in lines).rstrip()
-    return "\n".join(map(to_ascii, text.split("\n"))) if ascii_only else text
+    return to_ascii(text) if ascii_only else text
 
 
 def _node(node: NodeView, time: str, panel: Panel) -> list[Line]:

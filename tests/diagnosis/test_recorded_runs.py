@@ -42,6 +42,19 @@ def test_periodic_dips_are_one_episode_with_a_period(fixtures, name):
     assert episode.dips >= 3 and 3 < episode.period < 6
 
 
+def test_attaching_to_a_stall_never_begins_with_healthy(fixtures):
+    for name in ("one-worker", "straggler", "straggler-asleep"):
+        monitor = Monitor()
+        samples = Recording(fixtures / "runs" / f"{name}.jsonl.gz").samples()
+        states = {monitor.snapshot().nodes[0].verdict.state for sample in samples if monitor.add(sample)}
+        assert states == {"starting", "stall"}, name
+
+
+def test_the_time_that_peers_wait_for_a_straggler_is_counted_once(fixtures):
+    monitor, _ = play(fixtures, "straggler-asleep")
+    assert sorted(episode.cause for episode in monitor.episodes) == ["straggler", "too-few-workers"]
+
+
 def test_workers_are_counted_and_worded_as_what_they_are(fixtures):
     def last(name):
         monitor, tops = play(fixtures, name)

@@ -20,10 +20,11 @@ from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpu, Gpus
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import MpiSamples, Process, Processes, RankSamples
+from perfmon.text import to_ascii
 from perfmon.ui.app import Canvas, Dashboard
 from perfmon.ui.display import Display
 from perfmon.ui.lines import width_of
-from perfmon.ui.palette import LOOKS, count_colours, escape_code, to_ascii
+from perfmon.ui.palette import LOOKS, count_colours, escape_code
 from perfmon.ui.panels.banner import finding_lines
 from perfmon.ui.panels.processes import short_command
 from perfmon.ui.panels.tiles import LEGEND

@@ -18,7 +18,6 @@ BAR_CELLS = 20
 PLOT_LINES = 15
 FEWEST_ROWS = 3
 LEVELS = "▁▂▃▄▅▆▇█"
-ASCII = str.maketrans(LEVELS + "▌▒·…–×→┌┐└┘┤┬─│", "_.:-=+*#|=.~-x>++++++-|")
 
 
 def render_text(document: Document, *, full: bool = False, lines: int = SCREEN_LINES) -> str:
@@ -38,11 +37,6 @@ def render_text(document: Document, *, full: bool = False, lines: int = SCREEN_L
         if sum(map(len, parts)) + spaced * (len(parts) - 1) <= lines:
             break
     return _join([*parts, *plots], spaced=spaced)
-
-
-def in_ascii(text: str) -> str:
-    """For a terminal that cannot show UTF-8."""
-    return text.translate(ASCII).encode("ascii", "replace").decode()
 
 
 def _join(parts: Sequence[Sequence[str]], *, spaced: bool) -> str:
