@@ -15,11 +15,10 @@ from perfmon.model import views
 from perfmon.model.devices import HISTORY, Device, natural_order
 from perfmon.model.node import NodeState
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
-from perfmon.samples import GAP_SOURCE, Sample, Tick
+from perfmon.moments import LAST_DATE
+from perfmon.samples import CONNECTING, GAP_SOURCE, Sample, Tick
 from perfmon.samples.devices import Gpu, Tile
 from perfmon.samples.topology import Topology
-
-LAST_DATE = 253402300799.0
 
 
 class Point(NamedTuple):
@@ -155,9 +154,8 @@ class Monitor:
 
     def is_undecided(self) -> bool:
         """Whether a few more seconds of readings could well change what a snapshot says."""
-        return not self._nodes or any(
-            w.state.is_stale(self.now) or w.diagnosis.is_undecided() for w in self._nodes.values()
-        )
+        awaited = [w for w in self._nodes.values() if w.state.link_trouble in (None, CONNECTING)]
+        return not awaited or any(w.state.is_stale(self.now) or w.diagnosis.is_undecided() for w in awaited)
 
     def snapshot(self, *, processes_of: str | None = None, ranks: bool = True) -> Snapshot:
         """With `processes_of`, the other nodes list only their ranks, or nothing: that is far cheaper."""

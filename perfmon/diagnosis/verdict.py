@@ -117,11 +117,8 @@ def verdict(
 ) -> Verdict:
     node = diagnosis.node
     if node.is_stale(now):
-        link = node.collectors.get("link")
         silence = f"No readings for {duration(now - node.now)}" if node.now else "No readings yet"
-        return Verdict(
-            state="unknown", summary=silence, evidence=(link.message,) if link and link.message else ()
-        )
+        return Verdict(state="unknown", summary=silence, evidence=tuple(filter(None, [node.link_trouble])))
     if findings:
         return verdict_of(findings[0])
     cores: tuple[str, ...] = ()

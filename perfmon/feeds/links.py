@@ -19,10 +19,8 @@ from perfmon.collectors.base import Failed, Settings
 from perfmon.collectors.scheduler import Clock
 from perfmon.errors import PerfmonError
 from perfmon.feeds import wire
-from perfmon.samples import REPEAT_SECONDS, Sample, Sink, Tick
+from perfmon.samples import CONNECTING, LINK_SOURCE, REPEAT_SECONDS, Sample, Sink, Tick
 
-LINK_SOURCE = "link"
-CONNECTING = "connecting..."
 EXIT_SECONDS = 2.0
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from perfmon.collectors import children
 from perfmon.collectors.base import Settings
 from perfmon.errors import PerfmonError
-from perfmon.feeds.links import CONNECTING, Links, agent_script, run_carrier
+from perfmon.feeds.links import Links, agent_script, run_carrier
 from perfmon.feeds.wire import Unframer
 from perfmon.parsers.hostlist import expand_hostlist
-from perfmon.samples import Sink
+from perfmon.samples import CONNECTING, Sink
 
 MAX_HOSTS = 400  # each takes two of the 1,024 files that a process may usually have open
 MAX_PAUSE_SECONDS = 15.0

@@ -8,7 +8,7 @@ from perfmon.model.host import HostState, rate
 from perfmon.model.processes import ProcessState
 from perfmon.model.snapshot import CollectorView
 from perfmon.model.trainer import Trainer
-from perfmon.samples import Sample, Tick
+from perfmon.samples import LINK_SOURCE, Sample, Tick
 from perfmon.samples.devices import Gpu, GpuDetails, Gpus, Tiles
 from perfmon.samples.host import CoreTimes, Host
 from perfmon.samples.job import Job, Jobs
@@ -94,6 +94,11 @@ class NodeState:
 
     def is_stale(self, now: float) -> bool:
         return now - self.now > 2 + 3 * self.interval
+
+    @property
+    def link_trouble(self) -> str | None:
+        link = self.collectors.get(LINK_SOURCE)
+        return link.message if link else None
 
     @property
     def job(self) -> Job | None:

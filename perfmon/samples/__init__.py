@@ -17,6 +17,9 @@ REPEAT_SECONDS = 120.0
 # A sample from this source, with the status "failed", stands where part of a recording was lost.
 GAP_SOURCE = "recording"
 
+# News of the connection to another node, which has "failed" with this message until its first answer.
+LINK_SOURCE, CONNECTING = "link", "connecting..."
+
 
 class Tick(Reading, frozen=True, tag="tick"):
     """Ends a node's round of readings. Verdicts are made here, so replay makes the same ones."""

@@ -1,7 +1,10 @@
 """One snapshot as plain text, from the dashboard's own panels."""
 
+from datetime import datetime
+
 from perfmon.diagnosis.verdict import job_verdict
 from perfmon.model.snapshot import NodeView, Snapshot
+from perfmon.moments import full_time
 from perfmon.text import to_ascii
 from perfmon.ui.frame import Choices
 from perfmon.ui.lines import Line, Panel, fit, joined
@@ -16,12 +19,13 @@ from perfmon.ui.views.cluster import node_table
 
 def printout(snapshot: Snapshot, width: int, *, ascii_only: bool) -> str:
     panel, nodes = Panel(width, tight=True), snapshot.nodes
+    time = full_time(datetime.fromisoformat(snapshot.time.replace("Z", "+00:00")).timestamp())
     lines: list[Line] = []
     if len(nodes) > 1:
         lines += [*banner(*job_verdict(nodes), width), *node_table(list(nodes), None, panel, None).lines, []]
     for node in nodes:
         if len(nodes) <= 4 or node.findings:
-            lines += [*_node(node, snapshot.time, panel), []]
+            lines += [*_node(node, time, panel), []]
     text = "\n".join("".join(words for words, _ in fit(line, width)).rstrip() for line in lines).rstrip()
     return to_ascii(text) if ascii_only else text
 

@@ -15,6 +15,7 @@ from perfmon import text
 from perfmon.cli.demo import lessons
 from perfmon.lessons.captions import Captions, captions_beside
 from perfmon.model.snapshot import Finding
+from perfmon.parsers.nvidia import MIG_NOTE
 from perfmon.recording.reader import Recording
 from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpu, Gpus
@@ -29,6 +30,7 @@ from perfmon.ui.panels.banner import finding_lines
 from perfmon.ui.panels.processes import short_command
 from perfmon.ui.panels.tiles import LEGEND
 from perfmon.ui.patches import Patcher
+from perfmon.ui.printout import printout
 from tests.rigs.screens import Stored, after, controls_at, text_of
 from tests.rigs.standard_node import START, SimulatedNode
 
@@ -293,6 +295,19 @@ def test_the_quiz_hides_the_verdict_until_a_cause_is_picked(downs, mark):
     answer = after(controls, "1", "a", *["down"] * downs, "enter")
     assert f" {mark} " in answer and "only look busy" in answer
     assert "STALL" in after(controls, "escape")
+
+
+def test_a_log_with_no_dates_shows_its_own_times_in_any_zone(monkeypatch):
+    monkeypatch.setenv("TZ", "JST-9")
+    time.tzset()
+    readings = (Gpus((Gpu("a", 0, status="mig", note=MIG_NOTE),)), Tick(1))
+    controls = controls_at(
+        Stored([Sample("n", "any", at, at, each) for at in (3723, 3724) for each in readings])
+    )
+    screen, printed = after(controls, size=(80, 24)), printout(controls.frame.snapshot, 80, ascii_only=False)
+    assert screen.splitlines()[0].endswith(" 01:02:04") and printed.splitlines()[0] == "perfmon  n  01:02:04"
+    assert re.search(f"GPUs .*{MIG_NOTE}", screen)
+    assert re.search("01:02:03$", after(controls, "g", *"1:02:03", "enter").splitlines()[0])
 
 
 def test_wide_characters_take_two_cells():

@@ -2,12 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from datetime import datetime
 from itertools import groupby
 
 from perfmon.feeds.playback import Playback
 from perfmon.model.snapshot import NodeView
-from perfmon.monitor import LAST_DATE
+from perfmon.moments import date_of
 from perfmon.ui.lines import Line, fit, joined, spread, width_of
 from perfmon.units import stopwatch
 
@@ -16,7 +15,7 @@ TABS_WIDTH = 130  # a narrower terminal names only the current view
 
 
 def clock(wall: float, pattern: str = "%H:%M:%S") -> str:
-    return format(datetime.fromtimestamp(min(max(wall, 86400.0), LAST_DATE - 86400)), pattern)
+    return format(date_of(wall), pattern)
 
 
 def identity(node: NodeView, name: str, simulated: bool) -> list[Line]:

@@ -93,9 +93,7 @@ def _row(gpu: GpuView, trends: Trends | None, table: Table, chosen: object) -> L
         cells["fill"] = bar(used / total, widths["fill"], "accent")
     if gpu.status not in ("ok", "mig") and "label" in widths:  # no figures, so the reason gets their room
         return [(gpu.label, name_style), (f"  {word}", f"{style} bold"), (f"  {gpu.note or ''}", "dim")]
-    if gpu.note and gpu.sm_percent is None:
-        cells["history"] = (gpu.note, "dim")
-    elif "history" in widths and trends:
+    if "history" in widths and trends:
         cells["history"] = (
             sparkline(trends.activity.get(gpu.id, ()), widths["history"]),
             "bad" if colour == "bad" else "good-deep",
@@ -130,11 +128,11 @@ def gpu_panel(
         columns = [
             column for column in _columns(gpus) if column.key != "name" or (len(title) == 1 and gpus[0].name)
         ]
-        table = Table(
-            [c for c in columns if trends or c.key != "history" or any(g.note for g in gpus)], panel.inner
-        )
+        table = Table([column for column in columns if trends or column.key != "history"], panel.inner)
         body = [_row(gpu, trends, table, chosen) for gpu in gpus]
-        return panel.draw(title, [table.header(), *body] if rows > len(gpus) else body, height)
+        why = next((g.note for g in gpus if g.status in ("ok", "mig") and g.sm_percent is None), None)
+        body = [table.header(), *body] if rows > len(gpus) else body
+        return panel.draw(title, body, height, [(why, "dim")] if why else None)
     across = max(1, min(-(-len(gpus) // rows), panel.inner // 24))
     width = (panel.inner + 2) // across
     table = Table(_COMPACT, width - 2)

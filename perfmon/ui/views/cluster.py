@@ -52,7 +52,7 @@ def node_table(nodes: list[NodeView], chosen: object, panel: Panel, height: int 
     columns = [
         Column("node", "node", min(20, max(4, *(len(node.name) for node in nodes)))),
         *(of_devices if most else []),
-        Column("cores", "busy cores", 10, right=True, spare=2),
+        Column("cores", "busy cores", 12, right=True, spare=2),
         Column("memory", "memory", 12, right=True, spare=4),
         Column("state", "", 8),
         Column("summary", "", 24, grow=140),
@@ -65,18 +65,18 @@ def node_table(nodes: list[NodeView], chosen: object, panel: Panel, height: int 
         busy, host = [percent for _, percent in working_devices(node)], node.host
         held_up = node.verdict.state == "stall" and not node.findings
         state = "stale" if node.stale else "waiting" if held_up else node.verdict.state
-        reason = f": {node.verdict.evidence[0]}" if node.stale and node.verdict.evidence else ""
+        words = [*(node.verdict.evidence if node.stale else ()), node.verdict.summary]
         cells: dict[str, Cell] = {
             "node": (node.name, "chosen" if chosen == ("node", node.name) else "bold"),
             "devices": _device_cells(node, doubled),
             "lowest": units.percent(min(busy, default=None)),
             "mean": units.percent(sum(busy) / len(busy) if busy else None),
-            "cores": f"{units.number(host.busy_cores, 1)}/{host.allowed_cores:g}"
+            "cores": f"{units.number(host.busy_cores, 1)} of {host.allowed_cores:g}"
             if host.allowed_cores
             else units.UNKNOWN,
             "memory": units.size_of(host.memory_used_bytes, host.memory_limit_bytes),
             "state": (state, f"{state_style(state)} bold"),
-            "summary": (node.verdict.summary + reason, "" if node.findings else "dim"),
+            "summary": (" · ".join(words), "" if node.findings else "dim"),
         }
         body.append(table.row(cells))
     note = f"{len(shown)} of {len(nodes)} · " if len(shown) < len(nodes) else ""
