@@ -21,6 +21,7 @@ _LAUNCH_VARIABLES = (
     (b"PMIX_NAMESPACE",),
     (b"SLURM_STEP_ID", b"SLURM_JOB_ID"),
 )
+_GROUP_THREADS = (b"pt_nccl_", b"pt_gloo_")
 
 
 @lru_cache(maxsize=256)
@@ -68,6 +69,15 @@ def _read_lasting(pid: int, name: str, watched: bool) -> _Lasting:
     return _Lasting(user_name(procfs.owner(pid)), command, *parse_rank(environment))
 
 
+@lru_cache(maxsize=64)
+def _is_distributed(pid: int, started: float, threads: int) -> bool:
+    """Ranks that a script starts itself have no rank variable to read. Asked again when threads change."""
+    names = (
+        procfs.read_bytes(f"/proc/{pid}/task/{tid}/comm") for tid in procfs.list_folder(f"/proc/{pid}/task")
+    )
+    return any(name.startswith(_GROUP_THREADS) for name in names)
+
+
 def _affinity(pid: int) -> str | None:
     try:
         return _ranges(frozenset(os.sched_getaffinity(pid)))
@@ -85,7 +95,7 @@ class ProcessTable:
         self._lasting: dict[tuple[int, float, str, bool], _Lasting] = {}
 
     def describe(self, pids: dict[int, bool], roots: set[int]) -> tuple[Process, ...]:
-        """`pids` says for each process whether it is watched. Only `roots` have their quota read."""
+        """`pids` says for each process whether it is watched. Only `roots` get the dearer reads."""
         known, self._lasting = self._lasting, {}
         settled = procfs.uptime() - SETTLED_SECONDS
         quotas: dict[bytes, float | None] = {}
@@ -125,6 +135,7 @@ class ProcessTable:
                     read_bytes=io.read if io else None,
                     written_bytes=io.written if io else None,
                     watched=watched,
+                    distributed=pid in roots and _is_distributed(pid, stat.started, stat.threads),
                 )
             )
         return tuple(processes)

@@ -53,8 +53,10 @@ class Rank:
         return max(0.0, sum(shares) / len(shares) - IDLE_POWER_SHARE) if len(shares) > 1 else None
 
 
-def _are_numbered(ranks: list[Rank]) -> bool:
+def _are_one_run(ranks: list[Rank]) -> bool:
     """Experiments started from one batch script all inherit its rank, so the numbers must differ."""
+    if all(rank.trainer and rank.trainer.family.trainer.distributed for rank in ranks):
+        return len({(rank.node.name, rank.key) for rank in ranks}) > 1
     numbers = {rank.number for rank in ranks}
     return None not in numbers and len(numbers) == len({(rank.node.name, rank.key) for rank in ranks}) > 1
 
@@ -66,9 +68,11 @@ def _launch(node: NodeState, trainer: Trainer | None, key: object) -> object:
             return ("job", node.job.id)
         return key if node.processes.table else node.name  # a vendor's log has no processes to tell by
     process = trainer.family.trainer
-    if process.launch:
-        return process.launch
-    if process.parent in node.processes.trainers:  # rank 0 started the others
+    # Rank 0 may have started the others, as in Lightning. Only they then have the launch's variables.
+    others = (other.family.trainer for other in node.processes.trainers.values())
+    if launch := next((p.launch for p in others if p.parent == process.pid and p.launch), process.launch):
+        return launch
+    if process.parent in node.processes.trainers:
         process = node.processes.by_pid[process.parent]
     script = re.sub(r"\d+", "", process.command).split()[:2]
     return (node.name, process.parent, process.user, tuple(script))
@@ -126,14 +130,14 @@ def _starved(ranks: list[Rank], own: dict[Rank, Claim]) -> Found | None:
     slow = sorted(slow or [rank for rank in ranks if cause(rank)], key=lambda rank: rank.busy)
     worst = slow[0]
     lost = (own[worst].finding.lost_percent or 0.0) / 100
-    chosen, numbered = set(slow), _are_numbered(ranks)
+    chosen, one_run = set(slow), _are_one_run(ranks)
 
     def waits(rank: Rank) -> bool:
         if cause(rank):  # a peer that sleeps while it waits is idle too, with batches to spare
             return cause(rank) == UNNAMED and _has_looked(rank) and abs(rank.busy - worst.busy) < 0.15
         if rank.busy < BUSY_SHARE or rank.effort is None or worst.effort is None:
             return False
-        if SPINNING_EFFORT < rank.effort < 0.6 * worst.effort and not numbered:
+        if SPINNING_EFFORT < rank.effort < 0.6 * worst.effort and not one_run:
             return False  # a lighter experiment from the same script
         # Doing the same work, it draws what the slow rank draws. Working flat out, it would draw far more.
         flat_out = worst.effort / worst.busy if worst.busy > 0.1 else 0.3
@@ -163,7 +167,7 @@ def _overworked(ranks: list[Rank]) -> Found | None:
     waiting = [(effort, rank) for effort, rank in efforts if effort * HARDER_FACTOR <= top]
     if top < 0.25 or 2 * len(waiting) < len(ranks) or not all(rank.busy >= BUSY_SHARE for rank in ranks):
         return None
-    if not _are_numbered(ranks):
+    if not _are_one_run(ranks):
         return None  # a sweep of unequal experiments looks just the same
     return slow, [rank for _, rank in waiting], 1 - median_high(effort for effort, _ in waiting) / top
 

@@ -22,6 +22,7 @@ class Process(Record, frozen=True):
     read_bytes: int | None = None  # from and to storage, with the children that it has reaped
     written_bytes: int | None = None
     watched: bool = True  # False: listed only because it is busy
+    distributed: bool = False  # it has joined a torch.distributed group; read only of trainers
 
 
 class Processes(Reading, frozen=True, tag="processes"):

@@ -43,7 +43,7 @@ class Scenario:
     # Several devices. Only the last rank has the fault, unless all do.
     ranks: int = 1
     all_ranks: bool = False
-    torchrun: bool = False
+    launcher: str = "fork"  # or torchrun; spawn, as torch.multiprocessing does; a-rank, as Lightning does
     peers_sleep: bool = False
     heavier: float = 1.0  # the last rank's step, over the others'
     spare_gpu: bool = False
@@ -103,10 +103,14 @@ SCENARIOS = {
     "epochs": Scenario("worker-restart", epoch_steps=50, worker_setup=0.8),
     "straggler": Scenario("straggler", step=0.1, workers=1, batch_cpu=0.25, ranks=4),
     "straggler-torchrun": Scenario(
-        "straggler", step=0.1, source="read_server", workers=1, ranks=2, torchrun=True
+        "straggler", step=0.1, source="read_server", workers=1, ranks=2, launcher="torchrun"
     ),
     "straggler-asleep": Scenario("straggler", step=0.1, workers=1, batch_cpu=0.25, ranks=3, peers_sleep=True),
-    "straggler-heavy": Scenario("straggler", step=0.1, ranks=4, heavier=2.5),
+    "straggler-heavy": Scenario("straggler", step=0.1, ranks=4, heavier=2.5, launcher="torchrun"),
+    "straggler-heavy-spawned": Scenario("straggler", step=0.1, ranks=3, heavier=2.5, launcher="spawn"),
+    "straggler-parent": Scenario(
+        "straggler", step=0.1, workers=1, batch_cpu=0.25, ranks=3, launcher="a-rank"
+    ),
     "small-model": Scenario(
         "little-device-work", device="tiles", step=0.02, main_cpu=0.07, tile_loads=(0.55, 0.1)
     ),

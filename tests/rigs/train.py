@@ -158,7 +158,7 @@ class Loop:
 
     def is_over(self, mine: bool) -> bool:
         """All ranks must stop after the same step."""
-        flag = self.scratch / f"last-step-{os.getppid()}"
+        flag = self.scratch / f"last-step-{self.args.gpu}"
         if mine and self.rank == 0 and not flag.exists():
             flag.with_suffix(".draft").write_text(str(self.steps + 2))
             flag.with_suffix(".draft").replace(flag)
@@ -177,20 +177,27 @@ def run_rank(scenario: Scenario, args: argparse.Namespace, rank: int, barrier) -
         loop.device.set_owner(0)
 
 
+def run_in_group(rank: int, scenario: Scenario, args: argparse.Namespace) -> None:
+    meeting = f"file://{os.environ['NVML_SIM']}/meeting"
+    torch.distributed.init_process_group("gloo", meeting, rank=rank, world_size=scenario.ranks)
+    run_rank(scenario, args, rank, torch.distributed.barrier)
+
+
 def launch_ranks(scenario: Scenario, args: argparse.Namespace) -> None:
-    """Under torchrun, each rank runs this file again. Otherwise they are forked, which is far quicker."""
-    if "RANK" in os.environ:
-        torch.distributed.init_process_group("gloo")
-        run_rank(scenario, args, int(os.environ["RANK"]), torch.distributed.barrier)
-    elif scenario.torchrun or scenario.heavier > 1:
-        launcher = [
-            "-m",
-            "torch.distributed.run",
-            "--master-addr=127.0.0.1",
-            f"--nproc-per-node={scenario.ranks}",
-        ]
-        environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-        subprocess.run([sys.executable, *launcher, *sys.argv], check=True, env=environment)
+    """A rank that is given its number in a variable is this file, run again."""
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    if "LOCAL_RANK" in os.environ:
+        run_in_group(int(os.environ["LOCAL_RANK"]), scenario, args)
+    elif scenario.launcher == "torchrun":
+        launcher = ["torch.distributed.run", "--master-addr=127.0.0.1", f"--nproc-per-node={scenario.ranks}"]
+        subprocess.run([sys.executable, "-m", *launcher, *sys.argv], check=True)
+    elif scenario.launcher == "spawn":
+        torch.multiprocessing.spawn(run_in_group, (scenario, args), scenario.ranks)
+    elif scenario.launcher == "a-rank":
+        for rank in range(scenario.ranks - 1):
+            variables = {"LOCAL_RANK": str(rank), "MASTER_PORT": "29500"}
+            subprocess.Popen([sys.executable, *sys.argv], env=os.environ | variables)
+        run_in_group(scenario.ranks - 1, scenario, args)
     else:
         context = multiprocessing.get_context("fork")
         barrier = context.Barrier(scenario.ranks)
