@@ -84,5 +84,9 @@ class Collector(ABC):
     async def read(self) -> Sequence[AnyReading]:
         """Take the readings, or raise Absent or Failed; after those it is tried again with back-off."""
 
+    def is_resting(self) -> bool:
+        """Whether `read` would give nothing now. It is then called only to repeat the status."""
+        return False
+
     def close(self) -> None:  # noqa: B027 - most collectors hold nothing
         """End any child process, without blocking. Called after a failure and at exit."""

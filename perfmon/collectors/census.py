@@ -19,6 +19,11 @@ def all_pids() -> list[int]:
     return [int(name) for name in procfs.list_folder("/proc") if name.isdecimal()]
 
 
+def _is_listable(pid: int) -> bool:
+    """Kernel threads have clocks too. One that passed for a busy newcomer would force table after table."""
+    return bool((stat := procfs.stat(pid)) and stat.is_user_process)
+
+
 class Census:
     """Visits a slice of all processes each round, and keeps an eye on the new and the busy ones."""
 
@@ -41,7 +46,7 @@ class Census:
                 continue
             before, self._seen[pid] = self._seen.get(pid), used
             changed = used != before and (before is not None or self._rounds > 1)
-            if changed and (uid is None or procfs.owner(pid) == uid):
+            if changed and (uid is None or procfs.owner(pid) == uid) and _is_listable(pid):
                 share = (used - (before or 0)) / 1000 / interval if self._rounds == 2 else 0.0
                 self._suspects[pid], self._busy_at[pid] = (now, used, share), now - FORGET_SECONDS + interval
         ranked = sorted(self._suspects, key=lambda pid: -self._suspects[pid][2])

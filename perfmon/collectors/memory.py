@@ -11,7 +11,8 @@ from perfmon.samples import AnyReading
 from perfmon.samples.processes import Footprint, Footprints, Process, Processes, WorkerMemory
 from perfmon.units import GIB
 
-CORE_SHARE = 0.0005  # for each of the two readings
+CORE_SHARE = 0.0005  # for the one worker that the diagnosis reads
+ALL_CORE_SHARE = 0.0003  # for every process, which the process list and reports show
 NAMED_PROCESS_CORE_SHARE = 0.01  # where the user named the processes, as `perfmon run` does
 # For one worker whose shared memory shrinks: until that can be told for sure, and afterwards.
 CLOSE_CORE_SHARE, FOLLOWING_CORE_SHARE = 0.02, 0.002
@@ -43,10 +44,13 @@ class MemoryCollector(Collector):
         self._worker_readings = self._close_readings = 0
         self.notes.running("/proc/PID/smaps_rollup")
 
+    def is_resting(self) -> bool:
+        return time.monotonic() < min(self._all_due or 0.0, self._worker_due)
+
     async def read(self) -> Sequence[AnyReading]:
         now = time.monotonic()
         table = self.board.one(Processes)
-        if not table or now < min(self._all_due or 0.0, self._worker_due):
+        if not table:
             return []
         watched = [process for process in table.processes if process.watched]
         if not watched:
@@ -63,7 +67,7 @@ class MemoryCollector(Collector):
     def _read_all(self, watched: list[Process]) -> Footprints | None:
         began = time.thread_time()
         found = tuple(filter(None, (footprint(process.pid) for process in watched)))
-        share = NAMED_PROCESS_CORE_SHARE if self.settings.pids else CORE_SHARE
+        share = NAMED_PROCESS_CORE_SHARE if self.settings.pids else ALL_CORE_SHARE
         self._all_due = time.monotonic() + max(0.9, (time.thread_time() - began) / share)
         self.notes.found = f"{len(found)} of {len(watched)} watched processes may be read"
         return Footprints(found) if found else None

@@ -55,6 +55,9 @@ class MpiCollector(Collector):
         self._rounds = 0
         self._due = 0.0
 
+    def is_resting(self) -> bool:
+        return not self.settings.mpi
+
     async def read(self) -> Sequence[AnyReading]:
         if not self.settings.mpi:
             self.notes.found = "off until the ranks view is open, or with --mpi"

@@ -51,7 +51,7 @@ class _Runner:
             if not self._reported and now > self._first_answer_due:  # its own deadline may be far off
                 self._report("failed", NO_ANSWER_YET)
             return False
-        if now < self._due:
+        if now < self._due or (self._has_said("ok", None, now) and self.collector.is_resting()):
             return False
         self._due = now + self.collector.every - self.collector.settings.interval / 2
         self.task = asyncio.create_task(self._run())
@@ -91,9 +91,12 @@ class _Runner:
         self._failures = min(self._failures + 1, 10)
         self._report(status, message)
 
+    def _has_said(self, status: str, message: str | None, now: float) -> bool:
+        return (status, message) == self._reported and now - self._reported_at <= REPEAT_SECONDS / 2
+
     def _report(self, status: str, message: str | None) -> None:
         now = time.monotonic()
-        if (status, message) != self._reported or now - self._reported_at > REPEAT_SECONDS / 2:
+        if not self._has_said(status, message, now):
             self._reported, self._reported_at = (status, message), now
             self._sink(self._clock.stamp(self._node, self.collector.name, None, status, message))
 

@@ -17,10 +17,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
 
+from perfmon.recording.lines import decode
+from perfmon.recording.pieces import packed_pieces
 from perfmon.recording.reader import Recording
 from tests.rigs import simgpu
 from tests.rigs.terminal import Terminal
@@ -94,6 +97,16 @@ def key_delays(terminal, keys):
     return delays
 
 
+def megabytes_a_day(path):
+    """What the warm-up wrote counts once, as it does in a day, and the rest by its rate."""
+    first, last = Recording(path).span()
+    with open(path, "rb") as file:
+        blocks = [(piece.offset, decode(piece.lines)) for piece in packed_pieces(file.fileno(), 0)]
+    ends = [(after[0], samples[-1].time) for (_, samples), after in pairwise(blocks) if samples]
+    size, warm = next(end for end in ends if end[1] >= first + WARM_SECONDS)
+    return (size + (path.stat().st_size - size) / (last - warm) * 86400) / 1e6
+
+
 @contextlib.contextmanager
 def standard_node(environment, *options):
     command = [sys.executable, RIGS / "busy_node.py", *options]
@@ -142,8 +155,7 @@ def main():
         def measure(title, commands):
             figures = side_by_side(commands, environment, args.seconds)
             show(title, figures)
-            first, last = Recording(recording).span()
-            return figures, recording.stat().st_size / (last - first) * 86400 / 1e6
+            return figures, megabytes_a_day(recording)
 
         with standard_node(environment):
             healthy, healthy_day = measure("healthy", everyone)

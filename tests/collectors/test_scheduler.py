@@ -49,3 +49,18 @@ def test_sick_collectors_say_why_recover_and_hold_up_no_other():
         task.cancel()
 
     asyncio.run(asyncio.wait_for(scenario(), 60))
+
+
+def test_a_resting_collector_says_that_it_works_and_is_then_left_alone_until_it_wakes():
+    calls, samples = [], []
+    collector = Scripted("rests", lambda: calls.append(len(samples)))
+    collector.is_resting = lambda: len(samples) < 5
+
+    async def scenario():
+        task = asyncio.create_task(collect([collector], Settings(0.2), "node", samples.append))
+        while len(calls) < 2:
+            await asyncio.sleep(0.02)
+        task.cancel()
+
+    asyncio.run(asyncio.wait_for(scenario(), 60))
+    assert calls[0] < 5 <= calls[1]
