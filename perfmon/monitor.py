@@ -1,36 +1,23 @@
 """Folds a stream of samples into state, diagnoses it at each tick, and hands out snapshots."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import NamedTuple
 
-from perfmon.diagnosis.claims import WARNINGS, Episode, Ledger
+from perfmon.diagnosis.claims import PERIODIC, WARNINGS, Episode, Ledger
 from perfmon.diagnosis.mpi_rules import mpi_stragglers
 from perfmon.diagnosis.node import NodeDiagnosis
 from perfmon.diagnosis.stragglers import device_stragglers
 from perfmon.diagnosis.verdict import device_states, verdict
 from perfmon.model import views
-from perfmon.model.devices import HISTORY, Device, natural_order
+from perfmon.model.devices import natural_order
 from perfmon.model.node import NodeState
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
+from perfmon.model.timeline import Point, Timeline
 from perfmon.moments import LAST_DATE
 from perfmon.samples import CONNECTING, GAP_SOURCE, Sample, Tick
 from perfmon.samples.devices import Gpu, Tile
 from perfmon.samples.topology import Topology
-
-
-class Point(NamedTuple):
-    """One interval on a node's timeline."""
-
-    mean: float | None  # percent busy, of our held devices
-    lowest: float | None
-    cores: float | None
-    cause: str | None  # of a stall
-
-
-GAP = Point(None, None, None, None)
 
 
 @dataclass(frozen=True)
@@ -38,7 +25,7 @@ class Trends:
     """What the screen draws of one node's past."""
 
     points: Sequence[Point]
-    count: int  # of all points ever, so that charts can stay aligned as they scroll
+    count: int  # of all points ever
     interval: float
     activity: dict[str, Sequence[int | None]]
     power: dict[str, Sequence[int | None]]
@@ -49,20 +36,7 @@ class _Watched:
     def __init__(self, name: str) -> None:
         self.state = NodeState(name)
         self.diagnosis = NodeDiagnosis(self.state)
-        self.points: deque[Point] = deque(maxlen=HISTORY)
-        self.count = 0
-        self.recalled = False
-
-    def recall(self, devices: Sequence[Device]) -> None:
-        """A driver remembers its last few seconds, so the timeline need not start empty."""
-        self.recalled = True
-        histories = zip(*(reversed(device.history) for device in devices), strict=False)
-        for age, percents in enumerate(histories, 1):
-            busy = [percent for percent in percents if percent is not None]
-            if age > len(self.points):
-                self.points.appendleft(GAP)
-            if busy and self.points[-age].mean is None:
-                self.points[-age] = self.points[-age]._replace(mean=sum(busy) / len(busy), lowest=min(busy))
+        self.timeline = Timeline()
 
 
 class Monitor:
@@ -117,7 +91,7 @@ class Monitor:
         self.now, self.wall = sample.time, sample.wall
         self._diagnose()
         if self._charts:
-            self._chart(min(missed, HISTORY))
+            self._chart(missed)
         return True
 
     def _admit(self, name: str) -> _Watched:
@@ -135,22 +109,16 @@ class Monitor:
 
     def _chart(self, missed: int) -> None:
         for name, watched in self._nodes.items():
-            node, point, shown = watched.state, GAP, []
-            if not node.is_stale(self.now):
-                ours = [watch.device for watch in watched.diagnosis.watches.values() if watch.device.measured]
-                shown = [device for device in ours if device.held] or ours
-                busy = [device.percent or 0.0 for device in shown]
-                stalls = (f.cause for f in self.findings.get(name, ()) if f.cause not in WARNINGS)
-                point = Point(
-                    sum(busy) / len(busy) if busy else None,
-                    min(busy, default=None),
-                    node.busy_cores(),
-                    next(stalls, None),
-                )
-            watched.points.extend([*[GAP] * missed, point])
-            watched.count += 1 + max(0, missed)
-            if shown and not watched.recalled:
-                watched.recall(shown)
+            node, timeline = watched.state, watched.timeline
+            timeline.skip(missed)
+            if node.is_stale(self.now):
+                timeline.skip(1)
+                continue
+            ours = [watch.device for watch in watched.diagnosis.watches.values() if watch.device.measured]
+            timeline.add([device for device in ours if device.held] or ours, node.busy_cores())
+            if stall := next((f for f in self.findings.get(name, ()) if f.cause not in WARNINGS), None):
+                age = 0.0 if stall.cause in PERIODIC else stall.duration_seconds or 0.0  # not of all its dips
+                timeline.mark(stall.cause, round(age / max(node.interval, 0.01)))
 
     def is_undecided(self) -> bool:
         """Whether a few more seconds of readings could well change what a snapshot says."""
@@ -200,8 +168,8 @@ class Monitor:
         watched = self._nodes.get(name) or _Watched(name)
         devices = watched.state.devices.by_id
         return Trends(
-            tuple(watched.points),
-            watched.count,
+            tuple(watched.timeline.points),
+            watched.timeline.count,
             watched.state.interval,
             {key: tuple(device.history) for key, device in devices.items()},
             {key: tuple(device.power_history) for key, device in devices.items()},

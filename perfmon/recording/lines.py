@@ -15,6 +15,7 @@ VERSION = 1
 HEADER = msgspec.json.encode({"format": FORMAT, "version": VERSION}) + b"\n"
 MAX_LINE_BYTES = 8 * MIB
 GZIP = 31  # zlib's name for the gzip container
+PACKING_LEVEL = 8  # 5% smaller than the default; 9 adds nothing
 MAX_BAD_LINES = 200  # in one block; the rest of it is then not worth trying
 LAST_TIME = 1e11  # in the year 5138, and so within what a date can show
 
@@ -49,7 +50,7 @@ def encode(sample: Sample) -> bytes:
 
 def pack(lines: bytes) -> bytes:
     """One gzip member."""
-    packer = zlib.compressobj(wbits=GZIP)
+    packer = zlib.compressobj(PACKING_LEVEL, wbits=GZIP)
     return packer.compress(lines) + packer.flush()
 
 

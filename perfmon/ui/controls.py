@@ -1,21 +1,19 @@
 """What the keys do. It knows nothing of Textual, so it can be driven and drawn without a terminal."""
 
 import asyncio
-import re
 import time
 from collections.abc import Awaitable, Callable
 
-from perfmon.errors import PerfmonError
 from perfmon.feeds.playback import Playback
 from perfmon.lessons.captions import Captions
 from perfmon.model.snapshot import Finding
 from perfmon.model.views import without_idle
 from perfmon.moments import find_moment
 from perfmon.recording.recorder import Recorder
-from perfmon.ui import quiz, screen, steering
+from perfmon.ui import actions, quiz, screen, steering
 from perfmon.ui.frame import Choices, Frame, chosen_pid
 from perfmon.ui.lines import Line
-from perfmon.ui.panels.edges import clock, scrubber_time, tab_at
+from perfmon.ui.panels.edges import scrubber_time, tab_at
 from perfmon.ui.panels.processes import SORTS
 
 NEWS_SECONDS = 5.0
@@ -98,8 +96,8 @@ class Controls:
         notice = self.playback.notice
         return notice[1] if notice and self._frame and self._frame.time - notice[0] < 20 else None
 
-    def _tell(self, news: str) -> None:
-        self._news = (news, time.monotonic() + NEWS_SECONDS)
+    def _tell(self, news: str | None) -> None:
+        self._news = (news or "", time.monotonic() + NEWS_SECONDS)
 
     def press(self, key: str) -> None:
         """`key` is a printable character, or a name such as enter or shift+left."""
@@ -109,7 +107,7 @@ class Controls:
         elif self.frame and key == "g":
             self.prompt = ("go to (90, 5m, 1:30 or a time of day):", "")
         elif self.frame and key in steering.KEYS and not (self.quizzing and key in steering.JUMPS):
-            self._tell(steering.steer(self.playback, key) or "")
+            self._tell(steering.steer(self.playback, key))
         elif self.frame:
             self._navigate(key)
         if self._look_closely:
@@ -157,8 +155,15 @@ class Controls:
         elif key == "a" and self.quizzing:
             self._show("question", nested=True)
             choices.chosen = ("answer", next(iter(quiz.ANSWERS)))
-        elif action := {"j": self._next_job, "r": self._toggle_recording, "s": self._ask_for_stack}.get(key):
-            action()
+        elif key == "j" and self._frame:
+            self._tell(actions.next_job(self.playback, self._frame.node.job))
+            self._frame = None
+        elif key == "r" and self._frame:
+            self._tell(
+                actions.toggle_recording(self.recorder, "job" if self._several else self._frame.node.name)
+            )
+        elif key == "s":
+            self._ask_for_stack()
 
     def _show(self, view: str, *, nested: bool = False) -> None:
         choices = self.choices
@@ -228,30 +233,6 @@ class Controls:
             try:
                 self.playback.seek(find_moment(typed, *self.playback.source.span()))
             except ValueError as error:
-                self._tell(str(error))
-
-    def _next_job(self) -> None:
-        job = self._frame.node.job if self._frame else None
-        if not job or not job.other_jobs:
-            self._tell("You have no other job on this node.")
-            return
-        ids = sorted([job.id, *job.other_jobs])
-        self.playback.choose_job(ids[(ids.index(job.id) + 1) % len(ids)])
-        self._frame = None
-
-    def _toggle_recording(self) -> None:
-        recorder = self.recorder
-        if not recorder or not self._frame:
-            self._tell("This is already a recording.")
-        elif path := recorder.path:
-            recorder.stop()
-            self._tell(recorder.problem or f"Saved {path}")
-        else:
-            node = re.sub(r"[^\w.-]", "_", "job" if self._several else self._frame.node.name)
-            try:
-                recorder.start(f"perfmon-{node}-{clock(time.time(), '%Y%m%d-%H%M%S')}.jsonl.gz")
-                self._tell(f"Recording to {recorder.path}; r stops")
-            except PerfmonError as error:
                 self._tell(str(error))
 
     def _ask_for_stack(self) -> None:

@@ -14,8 +14,8 @@ TIME_WIDTH = 10  # of the scrubber's figure at each end
 TABS_WIDTH = 130  # a narrower terminal names only the current view
 
 
-def clock(wall: float, pattern: str = "%H:%M:%S") -> str:
-    return format(date_of(wall), pattern)
+def clock(wall: float) -> str:
+    return f"{date_of(wall):%H:%M:%S}"
 
 
 def identity(node: NodeView, name: str, simulated: bool) -> list[Line]:

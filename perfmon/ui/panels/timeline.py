@@ -7,7 +7,8 @@ from itertools import groupby
 
 from perfmon.model.devices import HISTORY
 from perfmon.model.snapshot import NodeView
-from perfmon.monitor import GAP, Point, Trends
+from perfmon.model.timeline import GAP, Point
+from perfmon.monitor import Trends
 from perfmon.ui.charts import area, dots
 from perfmon.ui.lines import Line, Panel, joined
 from perfmon.units import duration
