@@ -3,6 +3,8 @@
 import re
 from collections import deque
 from collections.abc import Sequence
+from itertools import dropwhile
+from operator import not_
 
 from perfmon.model.activity import Activity
 from perfmon.samples.devices import BRAKES, Gpu, GpuDetail, Gpus, Tile, Tiles
@@ -50,6 +52,11 @@ class Device:
     def percent_before(self, end: float, seconds: float) -> float:
         return 100 * (1 - (self.activity.idle_share(end - seconds, end) or 0))
 
+    def recall(self, intervals: int, interval: float) -> None:
+        """Start its chart that long before the first reading, but not before its first work."""
+        ends = (self.time - steps * interval for steps in range(intervals, 0, -1))
+        self.history.extend(dropwhile(not_, (round(self.percent_before(end, interval)) for end in ends)))
+
     def hold(self, holders: tuple[int, ...], held: bool, since: float) -> None:
         if held and not (self.held and (not holders or not self.holders or set(holders) & set(self.holders))):
             self.held_since = since
@@ -86,8 +93,8 @@ class Devices:
             device.take(gpu, time, seconds, percents)
             if percents and seconds > 2 * elapsed:  # the driver's back history: the figure is only its end
                 device.percent = device.percent_before(time, elapsed)
-                for steps in range(min(HISTORY, int(seconds / interval)) - 1, 0, -1) if first else ():
-                    device.history.append(round(device.percent_before(time - steps * interval, interval)))
+                if first:
+                    device.recall(min(HISTORY, int(seconds / max(interval, 0.01))) - 1, interval)
             device.fresh_for = 2 + 2.5 * interval
             if gpu.clock_reasons or device.braked:
                 device.braked = max(0, device.braked - 1) if BRAKES.isdisjoint(gpu.clock_reasons) else RECENT

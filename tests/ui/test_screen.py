@@ -203,7 +203,7 @@ def test_short_commands(command, short):
 
 
 def test_the_drivers_back_history_fills_the_start_of_the_charts():
-    gpu = Gpu("a", 0, recent_sm_percent=(100,) * 12 + (20,) * 12, recent_seconds=4.0)
+    gpu = Gpu("a", 0, recent_sm_percent=(0,) * 6 + (100,) * 12 + (20,) * 12, recent_seconds=5.0)
     readings = [(0, Tick(1)), (1, Gpus((gpu,))), (1, Tick(1))]  # the driver answers in the second round
     controls = controls_at(Stored([Sample("n", "any", START + at, START, each) for at, each in readings]))
     trends = controls.frame.trends
