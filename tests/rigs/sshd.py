@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pwd
 import shlex
 import shutil
 import socket
@@ -117,6 +118,8 @@ def loopback_sshd(folder):
     program = shutil.which("sshd") or shutil.which("sshd", path="/usr/sbin")
     if not (program and shutil.which("ssh")):
         pytest.skip("needs OpenSSH's sshd and ssh")
+    if pwd.getpwuid(os.getuid()).pw_shell.endswith(("/nologin", "/false")):
+        pytest.skip("needs an account that may log in")
     if not os.getuid():
         PRIVILEGE_SEPARATION.mkdir(mode=0o755, exist_ok=True)  # root's sshd needs it; its service makes it
     sshd = Sshd(folder, program)
