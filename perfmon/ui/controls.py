@@ -9,6 +9,7 @@ from perfmon.lessons.captions import Captions
 from perfmon.model.snapshot import Finding
 from perfmon.model.views import without_idle
 from perfmon.moments import find_moment
+from perfmon.monitor import Trends
 from perfmon.recording.recorder import Recorder
 from perfmon.ui import actions, quiz, screen, steering
 from perfmon.ui.frame import Choices, Frame, chosen_pid
@@ -76,8 +77,12 @@ class Controls:
         node = snapshot.nodes[names.index(name)]
         episodes = self.playback.episodes
         return Frame(
-            snapshot, node, monitor.trends(name), monitor.trends, episodes, monitor.now, monitor.wall
+            snapshot, node, monitor.trends(name), self._trends_of, episodes, monitor.now, monitor.wall
         )
+
+    def _trends_of(self, name: str) -> Trends:
+        """Asked later than the frame was built, when the monitor of the present may have moved on."""
+        return self.playback.monitor.trends(name)
 
     @property
     def tabs(self) -> tuple[str, ...]:

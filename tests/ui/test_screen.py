@@ -13,16 +13,19 @@ from msgspec.structs import replace
 
 from perfmon import text
 from perfmon.cli.demo import lessons
+from perfmon.feeds.playback import LivePlayback
 from perfmon.lessons.captions import Captions, captions_beside
 from perfmon.model.snapshot import Finding
 from perfmon.parsers.nvidia import MIG_NOTE
 from perfmon.recording.reader import Recording
+from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpu, Gpus
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import MpiSamples, Process, Processes, RankSamples
 from perfmon.text import to_ascii
 from perfmon.ui.app import Canvas, Dashboard
+from perfmon.ui.controls import Controls
 from perfmon.ui.display import Display
 from perfmon.ui.lines import width_of
 from perfmon.ui.palette import LOOKS, count_colours, escape_code
@@ -312,3 +315,20 @@ def test_a_log_with_no_dates_shows_its_own_times_in_any_zone(monkeypatch):
 
 def test_wide_characters_take_two_cells():
     assert text.width("猫a─⣿") == 5 and to_ascii("猫é") == "???"
+
+
+def test_the_previewed_node_stands_still_while_the_live_view_is_paused():
+    screens = []
+
+    async def feed(sink):
+        for sample in source("cluster").samples():
+            if sample.time >= START + 9 and not screens:
+                screens.append(after(controls, " "))
+            sink(sample)
+
+    controls = Controls(LivePlayback(feed, Recorder(3600)))
+    asyncio.run(controls.playback.run())
+    before, later = (
+        re.search("Timeline of.*?GPUs", text, re.DOTALL)[0] for text in (*screens, after(controls))
+    )
+    assert later == before
