@@ -41,15 +41,16 @@ def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     )
 
 
+interval_option = click.option(
+    "-i",
+    "--interval",
+    type=Finite(0.2, 3600),
+    default=1.0,
+    metavar="SECONDS",
+    help="Time between readings (default 1).",
+)
 live_options = _stack(
-    click.option(
-        "-i",
-        "--interval",
-        type=Finite(0.2, 3600),
-        default=1.0,
-        metavar="SECONDS",
-        help="Time between readings (default 1).",
-    ),
+    interval_option,
     click.option(
         "--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."
     ),

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from perfmon.cli import run_supervisor
-from perfmon.cli.options import Finite
+from perfmon.cli.options import interval_option
 
 # How each launcher tells a task how many there are, and which it is.
 TASK_VARIABLES = (
@@ -31,14 +31,7 @@ TASK_VARIABLES = (
 @click.option(
     "--overwrite", is_flag=True, help="Replace FILE if it exists, in place of numbering the new one."
 )
-@click.option(
-    "-i",
-    "--interval",
-    type=Finite(0.2, 3600),
-    default=1.0,
-    metavar="SECONDS",
-    help="Time between readings (default 1).",
-)
+@interval_option
 @click.option("--mpi", is_flag=True, help="Sample each rank's share of time in MPI, with perf.")
 @click.option("--counters", is_flag=True, help="Count cycles, instructions and cache misses, with perf.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from perfmon.collectors import procfs
+from perfmon.collectors.census import all_pids
 
 SLURM_PROGRAMS = ("slurmstepd", "srun")
 SETTLED_SECONDS = 3.0  # a younger process may still be about to exec
@@ -32,7 +33,7 @@ class EnvironmentSearch:
         known, self._places = self._places, {}
         jobs: dict[str, dict[int, str]] = {}
         young = []
-        for pid in sorted(int(name) for name in procfs.list_folder("/proc") if name.isdecimal()):
+        for pid in sorted(all_pids()):
             if pid in known:
                 self._places[pid] = known[pid]
             elif procfs.owner(pid) == uid and (stat := procfs.stat(pid)):

@@ -52,5 +52,5 @@ class Display:
             self.lines = [[(to_ascii(words), style) for words, style in line] for line in self.lines]
         if patch := self._patcher.patch(self.lines):
             self.tty.write(patch)
-        if self.controls.frame:
+        if not self.has_figures.is_set() and self.controls.frame:
             self.has_figures.set()

@@ -110,6 +110,9 @@ def finding_lines(finding: Finding, width: int, height: int | None = None) -> li
     return banner(verdict_of(finding), [finding], width, height)
 
 
-def brief_banner(verdict: Verdict, findings: Sequence[Finding], width: int, most_rows: int) -> list[Line]:
+def brief_banner(
+    verdict: Verdict, findings: Sequence[Finding], width: int, most_rows: int, spare_rows: int = 0
+) -> list[Line]:
     """For the top of a list."""
-    return banner(verdict, findings, width, min(most_rows, least_height(verdict, findings, width)))
+    rows = least_height(verdict, findings, width) + spare_rows
+    return banner(verdict, findings, width, min(most_rows, rows))

@@ -7,7 +7,7 @@ from perfmon.ui.charts import level
 from perfmon.ui.frame import Choices, Drawn, Frame
 from perfmon.ui.lines import Line, Panel, window
 from perfmon.ui.palette import state_style
-from perfmon.ui.panels.banner import banner, least_height
+from perfmon.ui.panels.banner import brief_banner
 from perfmon.ui.panels.gpus import gpu_heights, gpu_panel
 from perfmon.ui.panels.tiles import tile_heights, tile_panel
 from perfmon.ui.panels.timeline import timeline
@@ -87,9 +87,7 @@ def job_banner(frame: Frame, width: int, most_rows: int, spare_rows: int = 0) ->
     nodes, node = frame.snapshot.nodes, frame.node
     shared = len(nodes) > 1 and node.verdict.state != "quiz"
     verdict, findings = job_verdict(nodes) if shared else (node.verdict, list(node.findings))
-    return banner(
-        verdict, findings, width, min(most_rows, least_height(verdict, findings, width) + spare_rows)
-    )
+    return brief_banner(verdict, findings, width, most_rows, spare_rows)
 
 
 def overview(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
