@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from perfmon.diagnosis.claims import PERIODIC, WARNINGS, Episode, Ledger
-from perfmon.diagnosis.mpi_rules import mpi_stragglers
+from perfmon.causes import PERIODIC, WARNINGS
+from perfmon.diagnosis.claims import Episode, Ledger
 from perfmon.diagnosis.node import NodeDiagnosis
-from perfmon.diagnosis.stragglers import device_stragglers
+from perfmon.diagnosis.rules.mpi import mpi_stragglers
+from perfmon.diagnosis.rules.stragglers import device_stragglers
 from perfmon.diagnosis.verdict import device_states, verdict
 from perfmon.model import views
 from perfmon.model.devices import natural_order

@@ -1,4 +1,4 @@
-from perfmon.families import find_families
+from perfmon.model.families import find_families
 from perfmon.samples.processes import Process
 
 TRAIN = "python train.py"

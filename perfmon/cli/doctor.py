@@ -11,7 +11,7 @@ from perfmon.cli.headless import follow
 from perfmon.cli.options import Live
 from perfmon.collectors.base import Collector, Settings
 from perfmon.collectors.scheduler import NO_ANSWER_YET, collect
-from perfmon.collectors.stack import describe_py_spy
+from perfmon.collectors.stacks.dump import describe_py_spy
 from perfmon.feeds.local import local_collectors, node_name
 from perfmon.samples import Sample, Tick
 from perfmon.text import plain

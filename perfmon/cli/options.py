@@ -114,7 +114,7 @@ def choose_live(
 
 
 def _local_feed(settings: Settings) -> Feed:
-    from perfmon.collectors.processes import user_id
+    from perfmon.collectors.processes.collector import user_id
     from perfmon.feeds.local import sample_node
 
     if missing := [pid for pid in settings.pids if not os.path.exists(f"/proc/{pid}")]:

@@ -18,7 +18,7 @@ import msgspec
 
 from perfmon.cli.output import needs_ascii
 from perfmon.collectors.base import Collector, Settings
-from perfmon.collectors.counters import Counters
+from perfmon.collectors.perf.counters import Counters
 from perfmon.collectors.scheduler import Clock, collect
 from perfmon.errors import PerfmonError
 from perfmon.feeds.local import local_collectors, node_name

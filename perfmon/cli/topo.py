@@ -9,10 +9,10 @@ from perfmon.cli.options import tell
 from perfmon.cli.output import needs_ascii
 from perfmon.collectors.accelerators import accelerator_collectors
 from perfmon.collectors.base import Board, Settings
+from perfmon.collectors.host.topology import TopologyCollector
 from perfmon.collectors.scheduler import NO_ANSWER_YET, collect
-from perfmon.collectors.topology import TopologyCollector
 from perfmon.model.topology import describe
-from perfmon.samples import Sample
+from perfmon.samples import Sample, Status
 from perfmon.samples.topology import Topology
 from perfmon.text import to_ascii
 
@@ -38,7 +38,7 @@ async def _survey() -> tuple[Topology, dict[str, str | None]]:
     def note(sample: Sample) -> None:
         if sample.message == NO_ANSWER_YET:  # a driver may take longer than that to wake its GPUs
             return
-        if sample.status == "failed":
+        if sample.status == Status.FAILED:
             failures[sample.source] = sample.message
         awaited.discard(sample.source)
         if not awaited:

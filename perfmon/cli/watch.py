@@ -26,7 +26,7 @@ def watch(
     skip_idle: bool,
     ascii_only: bool,
 ) -> None:
-    from perfmon.collectors.slurm import is_extra_copy
+    from perfmon.collectors.slurm.collector import is_extra_copy
 
     dashboard = not (once or as_json) and output.has_screen()
     if is_extra_copy():
@@ -45,7 +45,7 @@ def watch(
 
 
 def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> str | None:
-    from perfmon.collectors.stack import python_stack
+    from perfmon.collectors.stacks.dump import python_stack
     from perfmon.feeds.playback import LivePlayback
     from perfmon.ui.controls import Controls
     from perfmon.ui.start import show

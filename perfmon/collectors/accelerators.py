@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from perfmon.collectors.amdgpu import AmdgpuCollector, AmdPcieCollector
+from perfmon.collectors.amd.amdgpu import AmdgpuCollector, AmdPcieCollector
+from perfmon.collectors.amd.rocm_smi import RocmSmiCollector
 from perfmon.collectors.base import Board, Collector, Settings
 from perfmon.collectors.handover import Handover
-from perfmon.collectors.nvidia_smi import NvidiaSmiCollector
-from perfmon.collectors.nvml import NvmlCollector, NvmlLinksCollector
-from perfmon.collectors.rocm_smi import RocmSmiCollector
-from perfmon.collectors.sntilestat import SntilestatCollector
+from perfmon.collectors.nvidia.nvidia_smi import NvidiaSmiCollector
+from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlLinksCollector
+from perfmon.collectors.sambanova.sntilestat import SntilestatCollector
 
 
 def accelerator_collectors(settings: Settings, board: Board, sysfs: Path = Path("/sys")) -> list[Collector]:

@@ -73,6 +73,7 @@ class Collector(ABC):
     every = 0.0  # the least seconds between reads; 0 is each interval
     deadline = 5.0  # a read that takes longer is cancelled and reported
     stage = 0  # in each round, a stage starts when the one before it has posted to the board
+    finds_accelerators = False  # the verdict waits for its first answer, and names it if nothing is found
     streams = False  # `read` waits for a tool's next output, and is called again at once
 
     def __init__(self, settings: Settings, board: Board) -> None:

@@ -1,6 +1,6 @@
 """What the sources of GPUs have in common."""
 
-from perfmon.samples.devices import Gpu, GpuProcess, Gpus
+from perfmon.samples.devices import DeviceStatus, Gpu, GpuProcess, Gpus
 from perfmon.text import plural
 from perfmon.units import format_ranges
 
@@ -10,7 +10,7 @@ ProcessLists = dict[str, tuple[GpuProcess, ...]]  # by a GPU's UUID or PCI addre
 
 
 def hung(gpu: Gpu) -> Gpu:
-    return gpu.without_figures("hung", "the driver does not answer")
+    return gpu.without_figures(DeviceStatus.HUNG, "the driver does not answer")
 
 
 def summary(reading: Gpus) -> str:

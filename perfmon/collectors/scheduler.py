@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from perfmon.collectors.base import Absent, Collector, Failed, Settings
-from perfmon.samples import REPEAT_SECONDS, AnyReading, Sample, Sink, Tick
+from perfmon.samples import REPEAT_SECONDS, AnyReading, Sample, Sink, Sources, Status, Tick
 
 GRACE_SECONDS = 0.3  # how long a round waits for a stage before it goes on without it
 FIRST_ANSWER_SECONDS, NO_ANSWER_YET = 4.5, "no answer so far"
@@ -27,7 +27,7 @@ class Clock:
         node: str,
         source: str,
         reading: AnyReading | None = None,
-        status: str = "ok",
+        status: Status = Status.OK,
         message: str | None = None,
     ) -> Sample:
         return Sample(node, source, round(self.now(), 3), round(time.time(), 3), reading, status, message)
@@ -43,15 +43,15 @@ class _Runner:
         self._due = 0.0
         self._first_answer_due = time.monotonic() + FIRST_ANSWER_SECONDS + collector.settings.interval
         self._failures = 0
-        self._reported: tuple[str, str | None] | None = None
+        self._reported: tuple[Status, str | None] | None = None
         self._reported_at = 0.0
 
     def start_if_due(self, now: float) -> bool:
         if self.task and not self.task.done():
             if not self._reported and now > self._first_answer_due:  # its own deadline may be far off
-                self._report("failed", NO_ANSWER_YET)
+                self._report(Status.FAILED, NO_ANSWER_YET)
             return False
-        if now < self._due or (self._has_said("ok", None, now) and self.collector.is_resting()):
+        if now < self._due or (self._has_said(Status.OK, None, now) and self.collector.is_resting()):
             return False
         self._due = now + self.collector.every - self.collector.settings.interval / 2
         self.task = asyncio.create_task(self._run())
@@ -64,13 +64,13 @@ class _Runner:
             while collector.streams:
                 await self._read()
         except Absent as error:
-            self._fail("absent", str(error), ABSENT_RETRY_SECONDS)
+            self._fail(Status.ABSENT, str(error), ABSENT_RETRY_SECONDS)
         except asyncio.TimeoutError:
-            self._fail("failed", f"no answer in {collector.deadline:g} s")
+            self._fail(Status.FAILED, f"no answer in {collector.deadline:g} s")
         except Failed as error:
-            self._fail("failed", str(error))
+            self._fail(Status.FAILED, str(error))
         except Exception as error:  # a fault in one collector must not stop the others
-            self._fail("failed", f"{type(error).__name__}: {error}")
+            self._fail(Status.FAILED, f"{type(error).__name__}: {error}")
 
     async def _read(self) -> None:
         collector = self.collector
@@ -80,21 +80,21 @@ class _Runner:
             collector.board.post(collector.name, reading)
             self._sink(self._clock.stamp(self._node, collector.name, reading))
         if readings:
-            self._reported, self._reported_at = ("ok", None), time.monotonic()
+            self._reported, self._reported_at = (Status.OK, None), time.monotonic()
         else:
-            self._report("ok", None)
+            self._report(Status.OK, None)
 
-    def _fail(self, status: str, message: str, retry: float | None = None) -> None:
+    def _fail(self, status: Status, message: str, retry: float | None = None) -> None:
         self.collector.close()
         self.collector.board.withdraw(self.collector.name)
         self._due = time.monotonic() + (retry or min(MAX_BACKOFF_SECONDS, 0.5 * 2**self._failures))
         self._failures = min(self._failures + 1, 10)
         self._report(status, message)
 
-    def _has_said(self, status: str, message: str | None, now: float) -> bool:
+    def _has_said(self, status: Status, message: str | None, now: float) -> bool:
         return (status, message) == self._reported and now - self._reported_at <= REPEAT_SECONDS / 2
 
-    def _report(self, status: str, message: str | None) -> None:
+    def _report(self, status: Status, message: str | None) -> None:
         now = time.monotonic()
         if not self._has_said(status, message, now):
             self._reported, self._reported_at = (status, message), now
@@ -111,9 +111,13 @@ async def collect(
         [runner for runner in runners if runner.collector.stage == stage]
         for stage in sorted({collector.stage for collector in collectors})
     ]
-    beat = time.monotonic()
+    sources = Sources(tuple(collector.name for collector in collectors if collector.finds_accelerators))
+    beat = sources_due = time.monotonic()
     try:
         while True:
+            if beat >= sources_due:
+                sources_due = beat + REPEAT_SECONDS / 2
+                sink(clock.stamp(node, "clock", sources))
             for stage in stages:
                 await _run_stage(stage, min(GRACE_SECONDS, settings.interval / 2))
             sink(clock.stamp(node, "clock", Tick(settings.interval)))

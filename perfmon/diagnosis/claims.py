@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from perfmon.causes import PERIODIC, WARNINGS, Cause
 from perfmon.model.snapshot import Finding
 
 SWITCH_SECONDS = 2.5  # a new cause must last this long to replace a named one
 SHORT_SECONDS = 15.0
 MAX_EPISODES = 2000
-UNNAMED = "host-stall"
-PERIODIC = frozenset({"checkpoint", "worker-restart"})
-WARNINGS = frozenset({"unused-device", "throttled", "memory-growth"})
+UNNAMED = Cause.HOST_STALL
 
 # Seconds lost between two times, by device id or, with no device, by "pid N".
 Loss = Callable[[float, float], dict[str, float]]

@@ -1,8 +1,8 @@
 """Runs every rule that concerns one node."""
 
 from perfmon.diagnosis.claims import Claim
-from perfmon.diagnosis.device_rules import little_device_work, throttled, unused_devices
-from perfmon.diagnosis.memory_rules import memory_growth
+from perfmon.diagnosis.rules.devices import little_device_work, throttled, unused_devices
+from perfmon.diagnosis.rules.memory import memory_growth
 from perfmon.diagnosis.stall import StallWatch
 from perfmon.diagnosis.trainers import TrainerWatch
 from perfmon.model.node import NodeState
@@ -10,7 +10,6 @@ from perfmon.model.trainer import Trainer
 from perfmon.samples.devices import Tile
 from perfmon.units import parse_ranges
 
-ACCELERATOR_SOURCES = ("nvml", "nvidia-smi", "amdgpu", "rocm-smi", "sntilestat")
 DECISIVE_SECONDS = 3.5
 
 Group = tuple[Trainer | None, list[StallWatch]]
@@ -52,7 +51,7 @@ class NodeDiagnosis:
 
     def is_undecided(self) -> bool:
         node = self.node
-        if len(node.host.cores) < 3 or not all(name in node.collectors for name in ACCELERATOR_SOURCES):
+        if len(node.host.cores) < 3 or not all(name in node.collectors for name in node.sources.accelerators):
             return True
         for trainer, watches in self.groups.values():
             if any(not watch.warm and watch.began is not None for watch in watches):

@@ -1,6 +1,6 @@
 """Tells a device that is idle by design from one that is kept waiting."""
 
-from perfmon.diagnosis.case import Case, Stall
+from perfmon.diagnosis.evidence import Case, Stall
 from perfmon.diagnosis.stall import StallWatch
 from perfmon.model.node import NodeState
 from perfmon.model.trainer import Trainer

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from perfmon.diagnosis.case import Case, Stall
 from perfmon.diagnosis.claims import UNNAMED, Claim
-from perfmon.diagnosis.loader_rules import RULES, host_stall
-from perfmon.diagnosis.pauses import Pauses, pause_finding
+from perfmon.diagnosis.evidence import Case, Stall
 from perfmon.diagnosis.rest import excuse, is_overdue
+from perfmon.diagnosis.rules.loader import RULES, host_stall
+from perfmon.diagnosis.rules.pauses import Pauses, pause_finding
 from perfmon.diagnosis.stall import STEADY_SHARE, StallWatch
 from perfmon.model.devices import name_devices
 from perfmon.model.node import NodeState

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from perfmon.diagnosis.claims import WARNINGS, severity
-from perfmon.diagnosis.node import ACCELERATOR_SOURCES, NodeDiagnosis
+from perfmon.diagnosis.node import NodeDiagnosis
 from perfmon.diagnosis.stall import CALM_SHARE
 from perfmon.model.devices import Device, name_devices
 from perfmon.model.snapshot import Finding, HostView, NodeView, Verdict
@@ -177,7 +177,9 @@ def _healthy(working: list[Device], cores: tuple[str, ...]) -> Verdict:
 
 
 def _host_only(diagnosis: NodeDiagnosis, cores: tuple[str, ...]) -> Verdict:
-    sources = [c for name in ACCELERATOR_SOURCES if (c := diagnosis.node.collectors.get(name))]
+    sources = [
+        c for name in diagnosis.node.sources.accelerators if (c := diagnosis.node.collectors.get(name))
+    ]
     if failed := [f"{c.name}: {c.message}" for c in sources if c.status == "failed"]:
         return Verdict(state="unknown", summary="No accelerator could be read", evidence=(*failed, *cores))
     looked = (f"looked for {', '.join(c.name for c in sources)}",) if sources else ()

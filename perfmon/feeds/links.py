@@ -14,12 +14,12 @@ from typing import NoReturn
 import msgspec
 from msgspec.structs import replace
 
-from perfmon.collectors import children
 from perfmon.collectors.base import Failed, Settings
 from perfmon.collectors.scheduler import Clock
+from perfmon.collectors.system import children
 from perfmon.errors import PerfmonError
 from perfmon.feeds import wire
-from perfmon.samples import CONNECTING, LINK_SOURCE, REPEAT_SECONDS, Sample, Sink, Tick
+from perfmon.samples import CONNECTING, LINK_SOURCE, REPEAT_SECONDS, Sample, Sink, Status, Tick
 
 EXIT_SECONDS = 2.0
 
@@ -93,7 +93,9 @@ class Links:
     def _announce(self, nodes: Iterable[str]) -> None:
         for node in nodes:
             trouble, node_clock = self._troubles[node], self._clocks[node]
-            sample = self._clock.stamp(node, LINK_SOURCE, None, "failed" if trouble else "ok", trouble)
+            sample = self._clock.stamp(
+                node, LINK_SOURCE, None, Status.FAILED if trouble else Status.OK, trouble
+            )
             self._sink(replace(sample, time=max(sample.time, node_clock.latest)))
 
 

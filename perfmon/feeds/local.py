@@ -4,14 +4,14 @@ import socket
 
 from perfmon.collectors.accelerators import accelerator_collectors
 from perfmon.collectors.base import Board, Collector, Settings
-from perfmon.collectors.host import HostCollector
-from perfmon.collectors.memory import MemoryCollector
-from perfmon.collectors.mpi import MpiCollector
-from perfmon.collectors.processes import ProcessCollector
-from perfmon.collectors.rapl import RaplCollector
+from perfmon.collectors.host.collector import HostCollector
+from perfmon.collectors.host.rapl import RaplCollector
+from perfmon.collectors.host.topology import TopologyCollector
+from perfmon.collectors.perf.mpi import MpiCollector
+from perfmon.collectors.processes.collector import ProcessCollector
+from perfmon.collectors.processes.memory import MemoryCollector
 from perfmon.collectors.scheduler import collect
-from perfmon.collectors.slurm import SlurmCollector
-from perfmon.collectors.topology import TopologyCollector
+from perfmon.collectors.slurm.collector import SlurmCollector
 from perfmon.samples import Sink
 
 COLLECTORS = (

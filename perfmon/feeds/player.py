@@ -3,7 +3,8 @@
 from array import array
 from collections.abc import Iterator, Sequence
 
-from perfmon.diagnosis.claims import PERIODIC, WARNINGS, Episode
+from perfmon.causes import PERIODIC, WARNINGS
+from perfmon.diagnosis.claims import Episode
 from perfmon.model.devices import HISTORY
 from perfmon.monitor import Monitor
 from perfmon.recording.source import Source

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from perfmon.collectors.base import Failed, Settings
-from perfmon.collectors.slurm_job import ON_ITS_NODES, ask_controller
+from perfmon.collectors.slurm.job import ON_ITS_NODES, ask_controller
 from perfmon.errors import PerfmonError
 from perfmon.feeds import wire
 from perfmon.feeds.links import Links, agent_script, not_installed, run_carrier

@@ -6,8 +6,8 @@ import shlex
 import time
 from collections.abc import Callable
 
-from perfmon.collectors import children
 from perfmon.collectors.base import Settings
+from perfmon.collectors.system import children
 from perfmon.errors import PerfmonError
 from perfmon.feeds.links import Links, agent_script, run_carrier
 from perfmon.feeds.wire import Unframer

@@ -11,7 +11,7 @@ from perfmon.errors import PerfmonError
 from perfmon.parsers.values import without_colours
 from perfmon.parsers.vendor_lines import Interval, Line
 from perfmon.parsers.vendor_logs import read_intervals
-from perfmon.samples import GAP_SOURCE, Sample, Tick
+from perfmon.samples import GAP_SOURCE, Sample, Status, Tick
 from perfmon.samples.devices import Tiles
 
 MAX_LINE_CHARACTERS = 1 << 20
@@ -74,7 +74,7 @@ def _samples(intervals: Iterator[Interval], name: str) -> Iterator[Sample]:
         wall = time if interval.time is None else round(interval.time, 3)
         if interval.damaged_line:
             message = f"left out damaged JSON at line {interval.damaged_line}"
-            yield Sample(node, GAP_SOURCE, time, wall, None, "failed", message)
+            yield Sample(node, GAP_SOURCE, time, wall, None, Status.FAILED, message)
         yield Sample(node, source, time, wall, reading)
         yield Sample(node, "clock", time, wall, Tick(seconds))
     if time is None:

@@ -1,4 +1,4 @@
-"""A node's GPUs and tiles, each with its recent history."""
+"""A node's accelerators, each with its recent history. Past here, a GPU and a tile are alike."""
 
 import re
 from collections import deque
@@ -7,15 +7,18 @@ from itertools import dropwhile
 from operator import not_
 
 from perfmon.model.activity import Activity
-from perfmon.samples.devices import BRAKES, Gpu, GpuDetail, Gpus, Tile, Tiles
+from perfmon.samples.devices import DeviceStatus, Gpu, GpuDetail, Gpus, Tile, Tiles
 from perfmon.units import MIB, format_ranges
 
 RECENT = 6  # readings kept whole
 HISTORY = 200  # intervals on the charts
 HELD_BYTES = 400 * MIB  # with no process list, this much memory in use means that someone holds it
+GAP_INTERVALS = 3  # a reading that comes later than this says nothing of the time before its own interval
 
 
 class Device:
+    """One GPU or tile. Its `percent`, `holders` and `label` are the only ones that anything shows."""
+
     def __init__(self, reading: Gpu | Tile, source: str, label: str) -> None:
         self.id = reading.id
         self.source = source
@@ -41,11 +44,18 @@ class Device:
     def measured(self) -> bool:
         return self.percent is not None and self.trouble is None
 
+    def memory_of(self, pid: int) -> int | None:
+        """Bytes that one holder has on it."""
+        processes = self.reading.processes or ()
+        return next((process.memory_bytes for process in processes if process.pid == pid), None)
+
     def take(self, reading: Gpu | Tile, time: float, seconds: float, percents: Sequence[float]) -> None:
+        """`percents` are busy shares that evenly cover the `seconds` before `time`."""
         self.reading = reading
         self.readings.append(reading)
-        self.time, self.trouble = time, None
-        self.percent = sum(percents) / len(percents) if percents else None
+        self.time = time
+        self.trouble = None
+        self.percent = reading.busy_percent
         if percents:
             self.activity.add(time, seconds, percents)
 
@@ -55,13 +65,23 @@ class Device:
     def recall(self, intervals: int, interval: float) -> None:
         """Start its chart that long before the first reading, but not before its first work."""
         ends = (self.time - steps * interval for steps in range(intervals, 0, -1))
-        self.history.extend(dropwhile(not_, (round(self.percent_before(end, interval)) for end in ends)))
+        percents = (round(self.percent_before(end, interval)) for end in ends)
+        self.history.extend(dropwhile(not_, percents))
 
     def hold(self, holders: tuple[int, ...], held: bool, since: float) -> None:
-        if held and not (self.held and (not holders or not self.holders or set(holders) & set(self.holders))):
+        if held and not self._stays_with(holders):
             self.held_since = since
-        self.holders, self.held = holders, held
+        self.holders = holders
+        self.held = held
         self.seen_working &= set(holders)
+
+    def _stays_with(self, holders: tuple[int, ...]) -> bool:
+        """Whether the job that held it still does, as far as can be told."""
+        if not self.held:
+            return False
+        if not holders or not self.holders:
+            return True
+        return not set(holders).isdisjoint(self.holders)
 
 
 def rdu_of(tile_id: str) -> str:
@@ -70,6 +90,10 @@ def rdu_of(tile_id: str) -> str:
 
 def natural_order(text: str) -> list[str]:
     return [part.zfill(8) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
+
+
+def _fresh_for(interval: float) -> float:
+    return 2 + 2.5 * interval
 
 
 class Devices:
@@ -84,51 +108,31 @@ class Devices:
         self._admit(source, reading.gpus)
         for gpu in reading.gpus:
             device = self.by_id[gpu.id]
-            first = not device.time
-            elapsed = interval if first or time - device.time > 3 * interval else time - device.time
-            percents: Sequence[float] = gpu.recent_sm_percent
-            seconds = gpu.recent_seconds
-            if not percents or not seconds:
-                seconds, percents = elapsed, () if gpu.sm_percent is None else (gpu.sm_percent,)
-            device.take(gpu, time, seconds, percents)
-            if percents and seconds > 2 * elapsed:  # the driver's back history: the figure is only its end
-                device.percent = device.percent_before(time, elapsed)
-                if first:
-                    device.recall(min(HISTORY, int(seconds / max(interval, 0.01))) - 1, interval)
-            device.fresh_for = 2 + 2.5 * interval
-            if gpu.clock_reasons or device.braked:
-                device.braked = max(0, device.braked - 1) if BRAKES.isdisjoint(gpu.clock_reasons) else RECENT
-            if gpu.processes is not None:
-                holders = tuple([process.pid for process in gpu.processes if not process.graphics])
-                if holders != device.holders or device.held != bool(holders):
-                    device.hold(holders, bool(holders), time - seconds)
-                if len(holders) > 1:
-                    device.seen_working.update(p.pid for p in gpu.processes if p.sm_percent)
-            elif gpu.status == "ok":
-                used = gpu.memory_used_bytes
-                device.hold((), used is None or used >= HELD_BYTES, time - seconds)
-            if gpu.mig_instances and not device.holders:
-                holders = tuple(pid for instance in gpu.mig_instances for pid in instance.pids)
-                device.hold(holders, bool(holders), time)
+            seconds = _take_activity(device, gpu, time, interval)
+            device.fresh_for = _fresh_for(interval)
+            if gpu.clock_reasons and gpu.brakes:
+                device.braked = RECENT
+            elif device.braked:
+                device.braked -= 1
+            _take_holders(device, gpu, time - seconds)
 
     def add_tiles(self, source: str, time: float, reading: Tiles) -> None:
         self._admit(source, reading.tiles)
         self.simulated |= "simulated" in (reading.platform or "").lower()
         for tile in reading.tiles:
             device = self.by_id[tile.id]
-            busy = () if tile.idle_percent is None else (100 - tile.idle_percent,)
-            device.take(tile, time, reading.seconds, busy)
-            device.fresh_for = 2 + 2.5 * reading.seconds
-            holders = (tile.pid,) if tile.pid else ()
-            if holders != device.holders:
-                device.hold(holders, bool(holders), time - reading.seconds)
+            busy = tile.busy_percent
+            device.take(tile, time, reading.seconds, () if busy is None else (busy,))
+            device.fresh_for = _fresh_for(reading.seconds)
+            if tile.holders != device.holders:
+                device.hold(tile.holders, bool(tile.holders), time - reading.seconds)
 
     def _admit(self, source: str, readings: Sequence[Gpu | Tile]) -> None:
         ids = [reading.id for reading in readings]
         if ids == self._ids.get(source):
             return
         # A fallback may take over a GPU under another name.
-        places = {(r.vendor, r.index) for r in readings if isinstance(r, Gpu)}
+        places = {(reading.vendor, reading.index) for reading in readings if isinstance(reading, Gpu)}
         for device in list(self.by_id.values()):
             old = device.reading
             replaced = isinstance(old, Gpu) and (old.vendor, old.index) in places
@@ -139,18 +143,18 @@ class Devices:
         self._ids[source] = ids
         for reading in readings:
             device = self.by_id.setdefault(reading.id, Device(reading, source, reading.id.strip("/")))
-            device.source, device.reading = source, reading
+            device.source = source
+            device.reading = reading
             self.simulated |= isinstance(reading, Gpu) and "simulated" in (reading.name or "").lower()
         self._arrange()
 
     def _arrange(self) -> None:
-        gpus = [(d.reading, d) for d in self.by_id.values() if isinstance(d.reading, Gpu)]
-        gpus.sort(key=lambda pair: (pair[0].vendor != "nvidia", pair[0].index))
-        mixed = len({gpu.vendor for gpu, _ in gpus}) > 1
-        for gpu, device in gpus:
-            device.label = f"{'AMD' if mixed and gpu.vendor == 'amd' else 'GPU'} {gpu.index}"
-        self.gpus = [device for _, device in gpus]
-        tiles = (device for device in self.by_id.values() if isinstance(device.reading, Tile))
+        readings = [device.reading for device in self.by_id.values()]
+        labels = gpu_labels([reading for reading in readings if isinstance(reading, Gpu)])
+        self.gpus = [self.by_id[gpu_id] for gpu_id in labels]
+        for device in self.gpus:
+            device.label = labels[device.id]
+        tiles = (device for device in self.by_id.values() if device.id not in labels)
         self.tiles = sorted(tiles, key=lambda device: natural_order(device.id))
 
     def source_failed(self, source: str, why: str) -> None:
@@ -164,21 +168,72 @@ class Devices:
         for device in self.by_id.values():
             if now - device.time > device.fresh_for and not device.trouble:
                 device.trouble = f"{device.source} has gone quiet"
-            known = not device.trouble
-            percent, reading = device.percent, device.reading
-            watts = reading.power_watts if isinstance(reading, Gpu) else None
-            device.history.append(round(percent) if known and percent is not None else None)
-            device.power_history.append(round(watts) if known and watts is not None else None)
+            if device.trouble:
+                device.history.append(None)
+                device.power_history.append(None)
+            else:
+                percent, watts = device.percent, device.reading.power_watts
+                device.history.append(None if percent is None else round(percent))
+                device.power_history.append(None if watts is None else round(watts))
+
+
+def _take_activity(device: Device, gpu: Gpu, time: float, interval: float) -> float:
+    """Returns the seconds that the reading covers."""
+    is_first = not device.time
+    elapsed = time - device.time
+    if is_first or elapsed > GAP_INTERVALS * interval:
+        elapsed = interval
+    if not gpu.recent_sm_percent or not gpu.recent_seconds:
+        device.take(gpu, time, elapsed, () if gpu.sm_percent is None else (gpu.sm_percent,))
+        return elapsed
+    device.take(gpu, time, gpu.recent_seconds, gpu.recent_sm_percent)
+    if gpu.recent_seconds > 2 * elapsed:  # the driver's back history: the figure is only its end
+        device.percent = device.percent_before(time, elapsed)
+        if is_first:
+            device.recall(min(HISTORY, int(gpu.recent_seconds / max(interval, 0.01))) - 1, interval)
+    return gpu.recent_seconds
+
+
+def _take_holders(device: Device, gpu: Gpu, since: float) -> None:
+    holders = gpu.holders
+    if holders or gpu.processes is not None:
+        held = bool(holders)
+    elif gpu.status == DeviceStatus.OK:
+        held = gpu.memory_used_bytes is None or gpu.memory_used_bytes >= HELD_BYTES
+    else:
+        return
+    if holders != device.holders or held != device.held:
+        device.hold(holders, held, since)
+    if len(holders) > 1:
+        device.seen_working.update(process.pid for process in gpu.processes or () if process.sm_percent)
+
+
+def gpu_labels(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """By id, in the order to list them. Each vendor counts from 0, so on a mixed node the label names it."""
+    is_mixed = len({gpu.vendor for gpu in gpus}) > 1
+    labels = {}
+    # NVIDIA's keep the numbers and the name that CUDA_VISIBLE_DEVICES and nvidia-smi give them.
+    for gpu in sorted(gpus, key=lambda gpu: (gpu.vendor != "nvidia", gpu.vendor, gpu.index)):
+        prefix = gpu.vendor.upper() if is_mixed and gpu.vendor != "nvidia" else "GPU"
+        labels[gpu.id] = f"{prefix} {gpu.index}"
+    return labels
+
+
+def name_labels(labels: Sequence[str]) -> str:
+    """Several devices by their labels, such as "GPUs 0-3", "AMD GPUs 0,1" or "4 tiles of XRDU_0/RDU_1"."""
+    if len(labels) == 1:
+        return labels[0]
+    numbered = [match for label in labels if (match := re.fullmatch(r"(\S+) (\d+)", label))]
+    if not numbered:
+        rdus = {rdu_of(label) for label in labels}
+        where = rdus.pop() if len(rdus) == 1 else f"{len(rdus)} RDUs"
+        return f"{len(labels)} tiles of {where}"
+    prefixes = {match[1] for match in numbered}
+    if len(numbered) < len(labels) or len(prefixes) > 1:
+        return f"{len(labels)} devices"
+    kind = "GPUs" if prefixes == {"GPU"} else f"{prefixes.pop()} GPUs"
+    return f"{kind} {format_ranges(int(match[2]) for match in numbered)}"
 
 
 def name_devices(devices: Sequence[Device]) -> str:
-    """Such as "GPU 2", "GPUs 0-3" or "4 tiles of XRDU_0/RDU_1"."""
-    if len(devices) == 1:
-        return devices[0].label
-    gpus = [device.reading for device in devices if isinstance(device.reading, Gpu)]
-    if len(gpus) == len(devices) and len({gpu.vendor for gpu in gpus}) == 1:
-        return f"GPUs {format_ranges(gpu.index for gpu in gpus)}"
-    if gpus:
-        return f"{len(devices)} devices"
-    rdus = {rdu_of(device.id) for device in devices}
-    return f"{len(devices)} tiles of {rdus.pop() if len(rdus) == 1 else f'{len(rdus)} RDUs'}"
+    return name_labels([device.label for device in devices])

@@ -8,7 +8,7 @@ from perfmon.model.host import HostState, rate
 from perfmon.model.processes import ProcessState
 from perfmon.model.snapshot import CollectorView
 from perfmon.model.trainer import Trainer
-from perfmon.samples import LINK_SOURCE, Sample, Tick
+from perfmon.samples import LINK_SOURCE, Sample, Sources, Status, Tick
 from perfmon.samples.devices import Gpu, GpuDetails, Gpus, Tiles
 from perfmon.samples.host import CoreTimes, Host
 from perfmon.samples.job import Job, Jobs
@@ -18,7 +18,7 @@ from perfmon.samples.topology import Topology
 
 @lru_cache(maxsize=64)
 def _working(name: str) -> CollectorView:
-    return CollectorView(name=name, status="ok")
+    return CollectorView(name=name, status=Status.OK)
 
 
 class NodeState:
@@ -31,6 +31,7 @@ class NodeState:
         self.processes = ProcessState()
         self.topology: Topology | None = None
         self.collectors: dict[str, CollectorView] = {}
+        self.sources = Sources()
         self.jobs: deque[tuple[float, Jobs]] = deque(maxlen=2)
         self.wanted_job: str | None = None
         self._job_pids: tuple[Job | None, frozenset[int]] = (None, frozenset())
@@ -41,6 +42,9 @@ class NodeState:
             self.now, self.interval = time, reading.interval
             self.processes.set_holders(self._holders())
             self.devices.advance(time)
+            return
+        if isinstance(reading, Sources):
+            self.sources = reading
             return
         if reading is None:
             self._add_status(sample)
@@ -79,14 +83,14 @@ class NodeState:
     def _add_status(self, sample: Sample) -> None:
         source = sample.source
         self.collectors[source] = CollectorView(name=source, status=sample.status, message=sample.message)
-        if sample.status == "ok":
+        if sample.status == Status.OK:
             return
         self.devices.source_failed(source, sample.message or sample.status)
         if source == "host":
             self.host.forget()
         elif source == "processes":
             self.processes = ProcessState()
-        elif source == "slurm" and sample.status == "absent":
+        elif source == "slurm" and sample.status == Status.ABSENT:
             self.jobs.clear()
 
     def _holders(self) -> set[int]:
@@ -137,10 +141,10 @@ class NodeState:
         return pid in self._job_pids[1] or bool(process and process.parent in self._job_pids[1])
 
     def is_allocated(self, device: Device) -> bool:
-        job, gpu = self.job, device.reading
-        return bool(
-            job and job.gpus and isinstance(gpu, Gpu) and (gpu.id in job.gpus or gpu.pci_address in job.gpus)
-        )
+        given = self.job.gpus if self.job else None
+        if not given:
+            return False
+        return device.id in given or device.reading.pci_address in given
 
     def is_ours(self, device: Device) -> bool:
         table = self.processes.table

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Set
 
-from perfmon.families import find_families
+from perfmon.model.families import find_families
 from perfmon.model.host import rate
 from perfmon.model.trainer import Trainer
 from perfmon.samples.processes import Footprint, MpiSamples, Probes, Process, Processes, ProcessTimes

@@ -2,9 +2,48 @@
 
 import msgspec
 
-from perfmon.samples.devices import MigInstance
+from perfmon.causes import Cause
+from perfmon.samples import Status
+from perfmon.samples.devices import DeviceStatus, MigInstance
+from perfmon.words import Word
 
 JSON_VERSION = 1
+
+
+class VerdictState(Word):
+    STALL = "stall"
+    WARNING = "warning"
+    HEALTHY = "healthy"
+    STARTING = "starting"
+    RESTING = "resting"
+    IDLE = "idle"  # no accelerator is held
+    HOST = "host"  # there is none
+    UNKNOWN = "unknown"
+    QUIZ = "quiz"  # the screen's, while it hides the verdict
+
+
+class DeviceState(Word):
+    WORKING = "working"
+    STALLED = "stalled"
+    WAITING = "waiting"  # for another rank
+    THROTTLED = "throttled"
+    UNUSED = "unused"
+    UNDERFED = "underfed"  # it loads more than it executes
+    STARTING = "starting"
+    COMPILING = "compiling"
+    RESTING = "resting"
+    FREE = "free"
+    OTHER = "other"  # held by a process that is not the job's
+    UNKNOWN = "unknown"
+    HELD = "held"  # the screen's, while it hides the verdict
+
+
+class Role(Word):
+    TRAINER = "trainer"
+    WORKER = "worker"
+    RANK = "rank"
+    OTHER = "other"
+    UNSEEN = "unseen"  # a holder with no process here
 
 
 class View(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -12,7 +51,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 
 class Finding(View, frozen=True, kw_only=True):
-    cause: str
+    cause: Cause
     devices: tuple[str, ...] = ()
     pids: tuple[int, ...] = ()
     summary: str
@@ -28,7 +67,7 @@ class Finding(View, frozen=True, kw_only=True):
 
 
 class Verdict(View, frozen=True, kw_only=True):
-    state: str  # stall, warning, healthy, starting, resting, idle, host or unknown
+    state: VerdictState
     summary: str
     evidence: tuple[str, ...] = ()
 
@@ -40,9 +79,9 @@ class GpuView(View, frozen=True, kw_only=True):
     name: str | None
     vendor: str
     pci_address: str | None
-    status: str  # ok, mig, lost, hung or stale
+    status: DeviceStatus
     note: str | None
-    state: str  # see diagnosis.verdict.device_states
+    state: DeviceState
     ours: bool
     sm_percent: float | None = None
     memory_busy_percent: float | None = None
@@ -80,9 +119,9 @@ class HolderView(View, frozen=True, kw_only=True):
 
 class TileView(View, frozen=True, kw_only=True):
     id: str
-    status: str  # ok or stale
+    status: DeviceStatus
     note: str | None
-    state: str
+    state: DeviceState
     ours: bool
     exec_percent: float | None = None
     idle_percent: float | None = None
@@ -138,7 +177,7 @@ class LoaderView(View, frozen=True, kw_only=True):
 
 class ProcessView(View, frozen=True, kw_only=True):
     pid: int
-    role: str  # trainer, worker, rank, other, or unseen for a holder with no process here
+    role: Role
     cpu_percent: float | None = None
     parent: int | None = None
     trainer: int | None = None  # of a worker
@@ -184,7 +223,7 @@ class JobView(View, frozen=True, kw_only=True):
 
 class CollectorView(View, frozen=True, kw_only=True):
     name: str
-    status: str  # ok, absent or failed
+    status: Status
     message: str | None = None
 
 

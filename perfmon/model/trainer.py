@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perfmon.families import Family
+from perfmon.model.families import Family
 from perfmon.model.waits import shares_by_kind
 from perfmon.samples.processes import TrainerProbe, Writes
 

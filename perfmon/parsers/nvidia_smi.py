@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from perfmon.parsers.nvidia import MIG_NOTE, clock_reasons
 from perfmon.parsers.values import amount, number, pci_address, percentage, process_id, words
-from perfmon.samples.devices import Gpu, GpuProcess
+from perfmon.samples.devices import DeviceStatus, Gpu, GpuProcess
 from perfmon.units import MIB
 
 # Other names that a query may use for a field, and the long ones that the header shows.
@@ -44,13 +44,13 @@ def parse_gpu(row: Row, position: int = 0) -> Gpu:
     index = position if index is None else index
     address = pci_address(row.get("pci.bus_id"))
     sm_percent = percentage(row.get("utilization.gpu"))
-    status, note = "ok", None
+    status, note = DeviceStatus.OK, None
     if sm_percent is None:
         said = row.get("utilization.gpu", "").strip("[] ")
         if any(phrase in said.lower() for phrase in LOST):
-            status, note = "lost", said
+            status, note = DeviceStatus.LOST, said
         elif row.get("mig.mode.current", "").strip().lower() == "enabled":
-            status, note = "mig", MIG_NOTE
+            status, note = DeviceStatus.MIG, MIG_NOTE
     mask = re.fullmatch(r"0x[0-9a-f]{1,16}", row.get("clocks_throttle_reasons.active", "").strip().lower())
     return Gpu(
         words(row.get("uuid")) or f"nvidia-{index}",

@@ -7,7 +7,7 @@ from typing import get_args
 import msgspec
 
 from perfmon.errors import PerfmonError
-from perfmon.samples import GAP_SOURCE, AnyReading, Sample
+from perfmon.samples import GAP_SOURCE, AnyReading, Sample, Status
 from perfmon.units import MIB
 
 FORMAT = "perfmon-recording"
@@ -60,7 +60,7 @@ def unpack(member: bytes) -> bytes:
 
 def gap(beside: Sample, message: str) -> Sample:
     """What stands in for lost samples."""
-    return Sample("", GAP_SOURCE, beside.time, beside.wall, None, "failed", message)
+    return Sample("", GAP_SOURCE, beside.time, beside.wall, None, Status.FAILED, message)
 
 
 def decode(lines: bytes) -> list[Sample | None]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from perfmon.errors import PerfmonError
 from perfmon.recording import lines
 from perfmon.recording.history import KEPT_BYTES, Block
-from perfmon.samples import GAP_SOURCE, Sample
+from perfmon.samples import GAP_SOURCE, Sample, Status
 from perfmon.units import MIB, duration
 
 QUEUE_BYTES = KEPT_BYTES + MIB  # about an hour of one node
@@ -85,7 +85,7 @@ class Output:
         self._lost_seconds = (self._lost_seconds or 0.0) + block.last_time - block.first_time
         message = "the disk was full or too slow here, and samples were lost"
         self._unmarked_loss = self._unmarked_loss or Sample(
-            "", GAP_SOURCE, block.first_time, block.first_wall, None, "failed", message
+            "", GAP_SOURCE, block.first_time, block.first_wall, None, Status.FAILED, message
         )
 
     def _run(self, overwrite: bool) -> None:

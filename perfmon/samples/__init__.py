@@ -9,6 +9,7 @@ from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes,
 from perfmon.samples.record import Reading, Record
 from perfmon.samples.run import RunResult
 from perfmon.samples.topology import Topology
+from perfmon.words import Word
 
 # Every lasting reading and status is repeated this often, so any stretch of a recording that is
 # a little longer can be played without what came before.
@@ -27,8 +28,24 @@ class Tick(Reading, frozen=True, tag="tick"):
     interval: float
 
 
+class Sources(Reading, frozen=True, tag="sources"):
+    """Which of a node's collectors look for accelerators, so that their silence is not taken for absence."""
+
+    # A recording that has no such reading was made with these.
+    accelerators: tuple[str, ...] = ("nvml", "nvidia-smi", "amdgpu", "rocm-smi", "sntilestat")
+
+
+class Status(Word):
+    """Of a collector."""
+
+    OK = "ok"
+    ABSENT = "absent"
+    FAILED = "failed"
+
+
 AnyReading = (
     Tick
+    | Sources
     | Gpus
     | GpuDetails
     | Tiles
@@ -55,7 +72,7 @@ class Sample(Record, frozen=True):
     time: float  # monotonic, but set to the Unix time at the start, so that files merge
     wall: float  # the Unix time, which may step
     reading: AnyReading | None = None
-    status: str = "ok"  # or absent, failed
+    status: Status = Status.OK
     message: str | None = None
 
 

@@ -1,6 +1,21 @@
-"""Readings of accelerators. Every vendor's GPU has the same shape."""
+"""Readings of accelerators. Every vendor's GPU has the same shape.
+
+A `Gpu` and a `Tile` answer the same questions (busy share, holders, power...), so that their readers need
+not ask which they have.
+"""
+
+from typing import ClassVar, NamedTuple
 
 from perfmon.samples.record import Reading, Record
+from perfmon.words import Word
+
+
+class DeviceStatus(Word):
+    OK = "ok"
+    MIG = "mig"
+    LOST = "lost"
+    HUNG = "hung"
+    STALE = "stale"  # never sampled: a snapshot says it of a reading that is too old
 
 
 class GpuProcess(Record, frozen=True):
@@ -25,7 +40,7 @@ class Gpu(Record, frozen=True):
     name: str | None = None
     vendor: str = "nvidia"
     pci_address: str | None = None  # 0000:0a:00.0
-    status: str = "ok"  # or mig, lost, hung
+    status: DeviceStatus = DeviceStatus.OK
     note: str | None = None  # why figures are missing
     sm_percent: float | None = None
     # The driver's own finer samples since the last reading: oldest first, evenly spread over
@@ -47,7 +62,24 @@ class Gpu(Record, frozen=True):
     processes: tuple[GpuProcess, ...] | None = None  # None: the list could not be read
     mig_instances: tuple[MigInstance, ...] = ()
 
-    def without_figures(self, status: str, note: str | None) -> "Gpu":
+    loads: ClassVar[None] = None
+
+    @property
+    def busy_percent(self) -> float | None:
+        recent = self.recent_sm_percent
+        return sum(recent) / len(recent) if recent else self.sm_percent
+
+    @property
+    def holders(self) -> tuple[int, ...]:
+        """The processes that compute on it. A display server is none."""
+        computing = [process.pid for process in self.processes or () if not process.graphics]
+        return tuple(computing or [pid for instance in self.mig_instances for pid in instance.pids])
+
+    @property
+    def brakes(self) -> tuple[str, ...]:
+        return tuple(reason for reason in self.clock_reasons if reason in BRAKES)
+
+    def without_figures(self, status: DeviceStatus, note: str | None) -> "Gpu":
         """The row of a GPU that is lost or hung."""
         return Gpu(self.id, self.index, self.name, self.vendor, self.pci_address, status, note)
 
@@ -79,6 +111,14 @@ class GpuDetails(Reading, frozen=True, tag="gpu_details"):
     gpus: tuple[GpuDetail, ...]
 
 
+class Loads(NamedTuple):
+    """How a device's busy time divides, in percent of all time, where its driver tells."""
+
+    executing: float
+    programs: float
+    arguments: float
+
+
 class Tile(Record, frozen=True):
     id: str  # /XRDU_0/RDU_1/TILE_3
     idle_percent: float | None = None
@@ -90,6 +130,36 @@ class Tile(Record, frozen=True):
     pid: int | None = None
     user: str | None = None
     command: str | None = None
+
+    vendor: ClassVar[str] = "sambanova"
+    status: ClassVar[DeviceStatus] = DeviceStatus.OK
+    brakes: ClassVar[tuple[str, ...]] = ()
+    # What sntilestat does not tell.
+    note: ClassVar[None] = None
+    pci_address: ClassVar[None] = None
+    processes: ClassVar[None] = None
+    memory_busy_percent: ClassVar[None] = None
+    memory_used_bytes: ClassVar[None] = None
+    power_watts: ClassVar[None] = None
+    power_limit_watts: ClassVar[None] = None
+    energy_joules: ClassVar[None] = None
+    temperature_celsius: ClassVar[None] = None
+    sm_clock_mhz: ClassVar[None] = None
+    max_sm_clock_mhz: ClassVar[None] = None
+
+    @property
+    def busy_percent(self) -> float | None:
+        return None if self.idle_percent is None else 100 - self.idle_percent
+
+    @property
+    def holders(self) -> tuple[int, ...]:
+        return (self.pid,) if self.pid else ()
+
+    @property
+    def loads(self) -> Loads | None:
+        if not self.pid:
+            return None
+        return Loads(self.exec_percent or 0.0, self.pload_percent or 0.0, self.aload_percent or 0.0)
 
 
 class Tiles(Reading, frozen=True, tag="tiles"):

@@ -1,6 +1,24 @@
-"""Readings of the user's Slurm jobs on this node."""
+"""Readings of the user's batch jobs on this node."""
 
 from perfmon.samples.record import Reading, Record
+
+
+class Scheduler(Record, frozen=True):
+    """How to ask a scheduler for things. It travels with the job, so that advice and replay need no list.
+
+    The defaults are Slurm's words, since a recording that names no scheduler was made under Slurm.
+    """
+
+    name: str = "Slurm"
+    cores_request: str = "--cpus-per-task={count}, on both sbatch and srun"
+    gpus_request: str = "--gres=gpu:{count}"
+
+    def ask_for_cores(self, count: int) -> str:
+        """For each task."""
+        return self.cores_request.replace("{count}", str(count))
+
+    def ask_for_gpus(self, count: int) -> str:
+        return self.gpus_request.replace("{count}", str(count))
 
 
 class Job(Record, frozen=True):
@@ -22,6 +40,7 @@ class Job(Record, frozen=True):
     gpus: tuple[str, ...] | None = None  # UUIDs or PCI addresses; None where they cannot be told
     pids: tuple[int, ...] = ()  # without perfmon and Slurm's own processes
     array_id: str | None = None  # 9_1, as squeue shows a task of an array; `id` is its own number
+    scheduler: Scheduler = Scheduler()
 
 
 class Jobs(Reading, frozen=True, tag="jobs"):

@@ -5,32 +5,17 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
+from perfmon.causes import Cause
 from perfmon.diagnosis.claims import Episode
-from perfmon.model.snapshot import Finding, NodeView, Verdict
+from perfmon.model.snapshot import Finding, NodeView, Verdict, VerdictState
 from perfmon.monitor import Trends
 from perfmon.ui.frame import Choices, Drawn, Frame
 from perfmon.ui.lines import Line, Panel, window, wrap
 from perfmon.ui.panels.banner import finding_lines
 
-ANSWERS = {
-    "healthy": "nothing is wrong",
-    "too-few-workers": "the workers are saturated, and cores are free",
-    "too-few-cores": "the workers queue for a core",
-    "slow-storage": "the workers block on storage",
-    "workers-blocked": "the workers sleep: a server, a lock",
-    "no-workers": "the main process loads the data itself",
-    "main-process": "the training loop is slow, not the loader",
-    "checkpoint": "it stops to save",
-    "worker-restart": "it stops while new workers start",
-    "straggler": "the other ranks wait for one",
-    "little-device-work": "a tile loads more than it executes",
-    "unused-device": "a device does nothing",
-    "throttled": "heat or a brake lowers the clocks",
-    "memory-growth": "memory keeps growing",
-    "host-stall": "it waits for the host, and nothing shows why",
-}
+ANSWERS = {"healthy": "nothing is wrong", **{cause.value: cause.quiz for cause in Cause}}
 _QUESTION = Verdict(
-    state="quiz",
+    state=VerdictState.QUIZ,
     summary="What limits this run, if anything?",
     evidence=("Watch a while, and look at the processes too (key 2)", "then press a to answer"),
 )
@@ -64,10 +49,10 @@ def without_verdict(frame: Frame) -> Frame:
 
 def right_answers(frame: Frame, episodes: Sequence[Episode]) -> list[Finding]:
     """What stands now or, at a calm or still unexplained moment, what cost the run the most."""
-    standing = [f for node in frame.snapshot.nodes for f in node.findings if f.cause != "host-stall"]
+    standing = [f for node in frame.snapshot.nodes for f in node.findings if f.cause != Cause.HOST_STALL]
     if standing or not episodes:
         return standing
-    worst = max(episodes, key=lambda episode: (episode.cause == "straggler", episode.lost_seconds))
+    worst = max(episodes, key=lambda episode: (episode.cause == Cause.STRAGGLER, episode.lost_seconds))
     return [worst.finding]
 
 

@@ -5,7 +5,7 @@ import importlib
 import signal
 from collections.abc import Awaitable
 
-from perfmon.collectors.threads import DaemonThread
+from perfmon.collectors.system.threads import DaemonThread
 from perfmon.ui.controls import Controls
 from perfmon.ui.display import Display
 

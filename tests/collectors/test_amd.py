@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from perfmon.collectors.kfd import Kfd
+from perfmon.collectors.amd.kfd import Kfd
 from perfmon.samples.devices import GpuDetail, GpuProcess
 from perfmon.units import GIB, MIB
 from tests.rigs.amd_sysfs import add_card, add_process, write

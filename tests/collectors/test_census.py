@@ -1,8 +1,8 @@
 import os
 from subprocess import PIPE
 
-from perfmon.collectors import procfs
-from perfmon.collectors.census import Census
+from perfmon.collectors.processes.busiest import Census
+from perfmon.collectors.system import procfs
 from tests.rigs.commands import python
 from tests.rigs.waiting import wait_for
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfmon.collectors import procfs
 from perfmon.collectors.base import Board, Failed, Settings
-from perfmon.collectors.host import HostCollector, parse_core_times, parse_nfs
-from perfmon.collectors.limits import Limits, memory_in_use
-from perfmon.collectors.process_table import parse_rank
+from perfmon.collectors.host.collector import HostCollector, parse_core_times, parse_nfs
+from perfmon.collectors.processes.table import parse_rank
+from perfmon.collectors.system import procfs
+from perfmon.collectors.system.limits import Limits, memory_in_use
 from perfmon.samples.host import Pressure, Traffic
 
 MOUNT = """device files:/{0} mounted on /{1} with fstype nfs4 statvers=1.1

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from perfmon.collectors.base import Absent, Board, Failed, Settings
-from perfmon.collectors.mpi import MpiCollector, mpi_code
+from perfmon.collectors.perf.mpi import MpiCollector, mpi_code
 from perfmon.errors import PerfmonError
 from perfmon.recording.reader import Recording
 from perfmon.samples.processes import MpiSamples

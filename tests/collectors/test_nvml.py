@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from perfmon.collectors.nvml_history import History
+from perfmon.collectors.nvidia.nvml_history import History
 from perfmon.samples.devices import BRAKES, GpuProcess
 from perfmon.units import GIB, MIB
 from tests.rigs.live_collectors import live, needs_compiler

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from perfmon.collectors.base import Absent, Board, Settings
-from perfmon.collectors.rapl import RaplCollector
+from perfmon.collectors.host.rapl import RaplCollector
 from perfmon.samples.host import EnergyZone
 
 

@@ -3,7 +3,7 @@ import threading
 
 from perfmon.collectors.base import Board, Collector, Settings
 from perfmon.collectors.scheduler import collect
-from perfmon.collectors.threads import DaemonThread
+from perfmon.collectors.system.threads import DaemonThread
 from perfmon.samples.host import Host
 
 

@@ -10,10 +10,10 @@ import sys
 import psutil
 import pytest
 
-from perfmon.collectors import slurm
 from perfmon.collectors.base import Absent, Board, Settings
-from perfmon.collectors.slurm import SlurmCollector
-from perfmon.collectors.slurm_members import Members
+from perfmon.collectors.slurm import collector as slurm
+from perfmon.collectors.slurm.collector import SlurmCollector
+from perfmon.collectors.slurm.members import Members
 from perfmon.units import GIB
 from tests.rigs.waiting import wait_for
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from perfmon.collectors.slurm_devices import job_cores, job_gpus
+from perfmon.collectors.slurm.devices import job_cores, job_gpus
 from perfmon.parsers.slurm import Share
 from perfmon.samples.devices import Gpu, GpuProcess, MigInstance
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from perfmon.collectors.base import Absent, Board, Settings
-from perfmon.collectors.sntilestat import SntilestatCollector
+from perfmon.collectors.sambanova.sntilestat import SntilestatCollector
 from perfmon.samples.devices import Tile
 from tests.rigs.live_collectors import live
 from tests.rigs.vendor_tools import SimTiles, install

@@ -5,7 +5,7 @@ import asyncio
 import psutil
 import pytest
 
-from perfmon.collectors import children
+from perfmon.collectors.system import children
 from tests.rigs.live_collectors import live, without_nvml
 from tests.rigs.vendor_tools import TOOLS, install
 from tests.rigs.waiting import wait_for

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from perfmon.collectors import topology as module
 from perfmon.collectors.base import Board, Settings
-from perfmon.collectors.topology import TopologyCollector
+from perfmon.collectors.host import topology as module
+from perfmon.collectors.host.topology import TopologyCollector
 from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
 from perfmon.samples.topology import Endpoint
 from tests.rigs.amd_sysfs import write

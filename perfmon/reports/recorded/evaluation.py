@@ -14,7 +14,7 @@ from perfmon.reports.recorded.node import NodeTotals
 from perfmon.reports.recorded.summary import Summary, summarize
 from perfmon.reports.recorded.timeline import Timeline
 from perfmon.reports.recorded.verdict import judge
-from perfmon.samples import GAP_SOURCE, Sample, Tick
+from perfmon.samples import GAP_SOURCE, Sample, Status, Tick
 from perfmon.text import plural
 
 
@@ -50,7 +50,7 @@ class Evaluation:
         if sample.source == GAP_SOURCE:
             self._gaps += 1
             self._first_gap = self._first_gap or sample.message
-        elif sample.source == "mpi" and sample.status != "ok":
+        elif sample.source == "mpi" and sample.status != Status.OK:
             self._mpi_problem = sample.message
 
     def document(self, name: str) -> Document:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perfmon.diagnosis.mpi_rules import LEAST_SAMPLES, SPREAD
+from perfmon.diagnosis.rules.mpi import LEAST_SAMPLES, SPREAD
 from perfmon.reports.figures import ratio
 from perfmon.reports.recorded.findings import RunFinding
 from perfmon.reports.recorded.node import NodeTotals

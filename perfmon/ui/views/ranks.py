@@ -3,7 +3,7 @@
 from statistics import median, median_high
 
 from perfmon import units
-from perfmon.diagnosis.mpi_rules import SPREAD
+from perfmon.diagnosis.rules.mpi import SPREAD
 from perfmon.model.snapshot import NodeView, ProcessView
 from perfmon.text import plural
 from perfmon.ui.charts import bar, level

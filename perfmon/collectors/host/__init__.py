@@ -1,0 +1,1 @@
+"""The host: cores, memory, traffic, energy and topology."""

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: NVML, or nvidia-smi where that does not load."""

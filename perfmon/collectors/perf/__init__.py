@@ -1,0 +1,1 @@
+"""What Linux perf can tell: time in MPI, and hardware counters."""

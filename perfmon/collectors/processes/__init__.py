@@ -1,0 +1,1 @@
+"""The job's processes: which to watch, their times and memory, and where they wait."""

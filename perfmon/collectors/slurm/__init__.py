@@ -1,0 +1,1 @@
+"""The user's Slurm jobs on this node."""

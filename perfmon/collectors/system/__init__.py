@@ -1,0 +1,1 @@
+"""What every source draws on: /proc, cgroups, child processes, tools and threads."""

@@ -1,0 +1,1 @@
+"""The rules. Each turns evidence into a finding, or says nothing."""
