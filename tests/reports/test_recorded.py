@@ -11,61 +11,21 @@ import pytest
 
 from perfmon.errors import PerfmonError
 from perfmon.monitor import Monitor
-from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
-from perfmon.samples.devices import Gpu, GpuDetail, GpuDetails, GpuProcess, Gpus, Tile, Tiles
+from perfmon.samples.devices import Gpu, GpuDetail, GpuDetails, Gpus, Tile, Tiles
 from perfmon.samples.host import CoreTimes, EnergyZone, Host, HostEnergy, Traffic
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import (
     Footprint,
     Footprints,
     MpiSamples,
-    Process,
-    Processes,
-    ProcessTimes,
     RankSamples,
 )
 from perfmon.samples.run import RunResult
 from perfmon.units import GIB, MIB
+from tests.rigs.made_up import START, gpu, process, table
 from tests.rigs.reporting import data, fits_one_screen, text, words
 from tests.rigs.standard_node import SimulatedNode, write_recording
-
-START = 1_800_000_000.0
-
-
-@pytest.fixture
-def record(tmp_path):
-    def write(readings, seconds=range(101), nodes=("sim",), name="run"):
-        """`readings(second, node)` gives each round."""
-        recorder = Recorder()
-        recorder.start(tmp_path / name)
-        for second in seconds:
-            for node in nodes:
-                for reading in (*readings(second, node), Tick(1.0)):
-                    recorder.add(
-                        Sample(node, type(reading).__name__, START + second, START + second, reading)
-                    )
-        recorder.stop()
-        return tmp_path / name
-
-    return write
-
-
-def process(pid, parent=1, started=1.0, **fields):
-    return Process(pid, started, parent, "python", "sim", "python simulated.py", **{"cores": "0-7"} | fields)
-
-
-def table(second, *processes, cores=1.0, chosen=False):
-    """Each process keeps that many cores busy."""
-    times = ProcessTimes(
-        tuple(each.pid for each in processes), (int(second * cores * 1000),) * len(processes)
-    )
-    return [Processes(1000.0 + second, processes, chosen=chosen), times]
-
-
-def gpu(index=0, percent=100.0, pid=10, node="", **fields):
-    holders = (GpuProcess(pid),) if pid else ()
-    return Gpu(f"GPU-{node}{index}", index, "Simulated GPU", sm_percent=percent, processes=holders, **fields)
 
 
 def test_lost_time_is_split_by_cause_and_findings_are_the_dashboards(record):

@@ -1,8 +1,9 @@
-"""Totals of one node's GPUs and tiles."""
+"""Totals of one node's GPUs and tiles. Busy shares, holders and labels are the model's."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from perfmon.model.devices import Device, Devices
 from perfmon.reports.figures import total
 from perfmon.reports.recorded.meters import Growth, Mean
 from perfmon.samples.devices import Gpu, GpuDetails, Gpus, Tile, Tiles
@@ -28,6 +29,8 @@ class GpuTotals:
     link: Mean = field(default_factory=Mean)
     pipes: Mean = field(default_factory=Mean)
     dram: Mean = field(default_factory=Mean)
+    label: str = ""
+    draws: bool = False  # a display server is on it
 
     @property
     def meter(self) -> tuple[float | None, float | None]:
@@ -36,16 +39,50 @@ class GpuTotals:
             return self.energy.total, self.energy.mean_rate
         return self.power.total, self.power.value
 
+    def add(self, time: float, gpu: Gpu, device: Device, longest: float) -> None:
+        seconds = time - self.time
+        self.latest, self.time, self.percent, self.label = gpu, time, device.percent, device.label
+        if 0 < seconds <= longest:
+            self.busy.add(device.percent, seconds)
+            self.power.add(gpu.power_watts, seconds)
+        self.energy.add(time, gpu.energy_joules)
+        if gpu.memory_used_bytes is not None and gpu.memory_used_bytes >= (self.peak_memory_bytes or 0):
+            self.peak_memory_bytes = gpu.memory_used_bytes
+
+    def attribute(self, device: Device, ours: Collection[int] | None, unseen: Collection[int]) -> None:
+        """Decide from its holders whether the run uses it."""
+        if device.holders:
+            # In a container the driver's PIDs match no process, so a newcomer is taken for the run's.
+            newcomers = (pid for pid in device.holders if pid not in self.first_holders)
+            self.used = (
+                ours is None
+                or any(pid in ours for pid in device.holders)
+                or any(pid in unseen for pid in newcomers)
+            )
+            self.foreign = True
+        elif device.reading.processes:
+            self.draws = True
+        elif device.percent and not self.foreign:
+            self.used = True
+
 
 @dataclass(slots=True)
 class TileTotals:
     latest: Tile
     used: bool = False
     states: dict[str, Mean] = field(default_factory=lambda: {state: Mean() for state in TILE_STATES})
+    label: str = ""
+    percent: float | None = None  # the latest
+    busy: Mean = field(default_factory=Mean)
 
 
 class DeviceTotals:
-    def __init__(self) -> None:
+    """`model` is a Monitor's, which has taken each reading already. With none, it keeps its own."""
+
+    def __init__(self, model: Devices | None = None) -> None:
+        self._model = model or Devices()
+        self._feeds_model = model is None
+        self.interval = 1.0
         self.gpus: dict[str, GpuTotals] = {}
         self.tiles: dict[str, TileTotals] = {}
         self._details_time: float | None = None
@@ -59,27 +96,16 @@ class DeviceTotals:
         unseen: Collection[int],
     ) -> None:
         """`ours` are the run's processes, or None if every holder counts. `longest` tells a gap."""
+        if self._feeds_model and reading.gpus:
+            self._model.add_gpus(reading.gpus[0].vendor, time, reading, self.interval)
         for gpu in reading.gpus:
+            device = self._model.by_id[gpu.id]
             totals = self.gpus.get(gpu.id)
             if totals is None:
-                totals = self.gpus[gpu.id] = GpuTotals(gpu, time, time, frozenset(_holders(gpu)))
-            seconds, recent = time - totals.time, gpu.recent_sm_percent
-            percent = sum(recent) / len(recent) if recent else gpu.sm_percent
-            totals.latest, totals.time, totals.percent = gpu, time, percent
-            if 0 < seconds <= longest:
-                totals.busy.add(percent, seconds)
-                totals.power.add(gpu.power_watts, seconds)
-            totals.energy.add(time, gpu.energy_joules)
-            if gpu.memory_used_bytes is not None and gpu.memory_used_bytes >= (totals.peak_memory_bytes or 0):
-                totals.peak_memory_bytes = gpu.memory_used_bytes
+                totals = self.gpus[gpu.id] = GpuTotals(gpu, time, time, frozenset(device.holders))
+            totals.add(time, gpu, device, longest)
             if not totals.used:
-                holders = _holders(gpu)
-                # In a container the driver's PIDs match no process, so a newcomer is taken for the run's.
-                totals.used = any(
-                    ours is None or pid in ours or (pid in unseen and pid not in totals.first_holders)
-                    for pid in holders
-                ) or bool(percent and not holders and not totals.foreign)
-                totals.foreign |= bool(holders)
+                totals.attribute(device, ours, unseen)
 
     def add_details(self, time: float, reading: GpuDetails, longest: float) -> None:
         seconds = min(longest, time - self._details_time) if self._details_time else 1.0
@@ -98,16 +124,18 @@ class DeviceTotals:
 
     def add_tiles(self, reading: Tiles, ours: Collection[int] | None) -> None:
         """A tile's time counts only while the run holds it."""
+        if self._feeds_model:
+            self._model.add_tiles(Tile.vendor, 0.0, reading)
         for tile in reading.tiles:
+            device = self._model.by_id[tile.id]
             totals = self.tiles.get(tile.id) or self.tiles.setdefault(tile.id, TileTotals(tile))
-            totals.latest = tile
-            if (tile.pid is not None or tile.exec_percent) and (ours is None or tile.pid in ours):
+            totals.latest, totals.percent, totals.label = tile, device.percent, device.label
+            if ours is None:
+                is_ours = bool(device.holders or tile.exec_percent)
+            else:
+                is_ours = any(pid in ours for pid in device.holders)
+            if is_ours:
                 totals.used = True
+                totals.busy.add(device.percent, reading.seconds)
                 for state, mean in totals.states.items():
                     mean.add(getattr(tile, f"{state}_percent"), reading.seconds)
-
-
-def _holders(gpu: Gpu) -> list[int]:
-    return [process.pid for process in gpu.processes or ()] + [
-        p for mig in gpu.mig_instances for p in mig.pids
-    ]

@@ -44,7 +44,8 @@ class Evaluation:
     def _admit(self, sample: Sample) -> NodeTotals:
         if not self._nodes:
             self._start = sample.time
-        return self._nodes.setdefault(sample.node, NodeTotals(sample.node, sample.time))
+        state = next(node for node in self._monitor.nodes if node.name == sample.node)
+        return self._nodes.setdefault(sample.node, NodeTotals(sample.node, sample.time, state.devices))
 
     def _add_news(self, sample: Sample) -> None:
         if sample.source == GAP_SOURCE:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from perfmon.diagnosis.claims import UNNAMED
+from perfmon.causes import Cause
 from perfmon.model.snapshot import Finding
 from perfmon.monitor import Monitor
 from perfmon.reports.recorded.devices import GpuTotals
@@ -72,7 +72,7 @@ class FindingLog:
         lost = self._lost(first_read)
         # A stall whose cause came to light later is listed under that cause alone.
         standing = {*lost, *((episode.node, episode.cause) for episode in self._monitor.episodes)}
-        found = [kept for key, kept in self._found.items() if key in standing or key[1] != UNNAMED]
+        found = [kept for key, kept in self._found.items() if key in standing or key[1] != Cause.HOST_STALL]
         by_cause: defaultdict[str, float] = defaultdict(float)
         for kept in found:
             finding = kept.finding
@@ -81,9 +81,9 @@ class FindingLog:
             kept.lost = lost.get((kept.node, finding.cause)) or dict.fromkeys(
                 kept.devices if steady else (), steady
             )
-            if finding.cause == "throttled":
+            if finding.cause == Cause.THROTTLED:
                 kept.read_busy = dict.fromkeys(kept.lost, 1.0)
-            elif finding.cause == "straggler":
+            elif finding.cause == Cause.STRAGGLER:
                 kept.read_busy = {key: max(0.0, part.value or 0) for key, part in self._spinning.items()}
             by_cause[finding.cause] += kept.lost_seconds
         return sorted(found, key=lambda kept: (-by_cause[kept.finding.cause], -kept.lost_seconds))
@@ -116,7 +116,7 @@ def gpu_time(gpus: Mapping[tuple[str, str], GpuTotals], findings: list[RunFindin
         busy = gpu.busy.integral / 100
         idle = gpu.busy.seconds - busy
         # A stall may be claimed before it has a name and again after, so the unnamed one gets what is left.
-        for cause, seconds, read_busy in sorted(losses[key], key=lambda loss: loss[0] == UNNAMED):
+        for cause, seconds, read_busy in sorted(losses[key], key=lambda loss: loss[0] == Cause.HOST_STALL):
             from_busy, from_idle = min(busy, seconds * read_busy), min(idle, seconds * (1 - read_busy))
             busy, idle = busy - from_busy, idle - from_idle
             parts[cause] += from_busy + from_idle

@@ -77,7 +77,7 @@ def host_figures(tasks: Sequence[NodeTotals]) -> HostFigures:
             len({core for task in tasks if task.host for core in parse_ranges(task.host.allowed_cores)}),
         )
     cpu_seconds = total(used for _, used, _ in cpus)
-    tiles = [tile.states["exec"].value for task in tasks for tile in task.devices.tiles.values() if tile.used]
+    tiles = [tile.busy.value for task in tasks for tile in task.devices.tiles.values() if tile.used]
     gpus = list(own_gpus(tasks).values())
     peak = total(map(_peak_memory, tasks))
     limit, limit_of = _memory_limit(longest)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from perfmon.errors import PerfmonError
+from perfmon.model.devices import Devices
 from perfmon.reports.figures import known, total
 from perfmon.reports.recorded.devices import DeviceTotals, GpuTotals
 from perfmon.reports.recorded.meters import Flow, Growth
@@ -45,10 +46,10 @@ class JobTotals:
 
 
 class NodeTotals:
-    def __init__(self, name: str, time: float) -> None:
+    def __init__(self, name: str, time: float, model: Devices | None = None) -> None:
         self.name, self.host_name = name, name.partition(TASK_MARK)[0]
         self.first_time = self.last_time = time
-        self.devices, self.processes = DeviceTotals(), ProcessTotals()
+        self.devices, self.processes = DeviceTotals(model), ProcessTotals()
         self.host: Host | None = None
         self.result: RunResult | None = None
         self.jobs: dict[str, JobTotals] = {}
@@ -69,6 +70,7 @@ class NodeTotals:
         match reading:
             case Tick():
                 self._longest = max(GAP_SECONDS, 3 * reading.interval)
+                self.devices.interval = reading.interval
             case Gpus():
                 unseen = processes.table.unseen if processes.table else ()
                 self.devices.add_gpus(time, reading, self._longest, self._ours(), unseen)
@@ -165,7 +167,9 @@ class NodeTotals:
             if (gpu.used and (self.chosen or not given))
             or ({gpu.latest.id, gpu.latest.pci_address} & given and (gpu.used or not gpu.foreign))
         ]
-        return own if own or self.chosen or jobs else gpus
+        if own or self.chosen or jobs:
+            return own
+        return [gpu for gpu in gpus if not gpu.draws]
 
     def counted_zones(self) -> list[tuple[str, Growth]]:
         """Packages and memory. The other zones are parts of these, or hold them."""
@@ -186,7 +190,7 @@ class NodeTotals:
         """Call once for each tick."""
         now = self.last_time
         gpus = [gpu for gpu in self.devices.gpus.values() if gpu.used and now - gpu.time < self._longest]
-        tiles = [tile.latest.exec_percent for tile in self.devices.tiles.values() if tile.used]
+        tiles = [tile.percent for tile in self.devices.tiles.values() if tile.used]
         percents = known([gpu.percent for gpu in gpus] + tiles)
         cpu, io = (
             (self.processes.cpu, self.processes.io)

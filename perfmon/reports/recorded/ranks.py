@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfmon.causes import Cause
 from perfmon.diagnosis.rules.mpi import LEAST_SAMPLES, SPREAD
 from perfmon.reports.figures import ratio
 from perfmon.reports.recorded.findings import RunFinding
@@ -41,7 +42,7 @@ def slow_and_waited(
     }
     if len(shares) < 2:
         return None, None
-    found = [each for each in findings if each.finding.cause == "straggler" and not each.devices]
+    found = [each for each in findings if each.finding.cause == Cause.STRAGGLER and not each.devices]
     counted = sum((each.lost_seconds for each in found), 0.0)
     wall = max(rank.wall_seconds for rank in ranks if rank.rank in shares)
     waiting = find_waiting({rank: part * wall for rank, part in shares.items()}, wall)

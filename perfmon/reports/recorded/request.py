@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from perfmon.causes import Cause
 from perfmon.reports.recorded.hosts import JOB, HostFigures, own_gpus, runs_through_srun
 from perfmon.reports.recorded.node import NodeTotals
 from perfmon.units import GIB, MIB
@@ -12,7 +13,7 @@ from perfmon.units import GIB, MIB
 MEMORY_MARGIN = 1.2
 SLACK_CORES = 0.15  # so that 2.1 busy cores do not ask for 3
 USUAL_TICKS = 0.95  # a burst in fewer ticks than the rest is not worth holding cores for
-WANTS_CORES = frozenset({"too-few-workers", "no-workers", "too-few-cores"})
+WANTS_CORES = frozenset({Cause.TOO_FEW_WORKERS, Cause.NO_WORKERS, Cause.TOO_FEW_CORES})
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def fitted_request(
     if not cpus:
         return None
     note = None
-    if "too-few-cores" in causes:
+    if Cause.TOO_FEW_CORES in causes:
         cpus, note = (
             [2 * count for count in cpus],
             "twice the cores, as a first step: the workers queued for them",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfmon.diagnosis.roofs import nearer_roof
+from perfmon.model.devices import natural_order
 from perfmon.reports.figures import Spread, known, mean, ratio, scaled, spread, total
 from perfmon.reports.recorded.devices import TILE_STATES, GpuTotals
 from perfmon.reports.recorded.findings import RunFinding, gpu_time
@@ -132,8 +133,9 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
     )
 
 
-def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, int]:
-    return item[0][0], item[1].latest.index
+def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, list[str]]:
+    (host, _), gpu = item
+    return host, natural_order(gpu.label)
 
 
 def roof_activity(gpus: Sequence[DeviceFigures]) -> tuple[float | None, float | None]:
@@ -183,7 +185,7 @@ def _gpu(node: str, gpu: GpuTotals) -> DeviceFigures:
     return DeviceFigures(
         node,
         latest.id,
-        f"GPU {latest.index}",
+        gpu.label,
         latest.name,
         gpu.busy.value,
         gpu.peak_memory_bytes,
@@ -197,9 +199,6 @@ def _gpu(node: str, gpu: GpuTotals) -> DeviceFigures:
 
 def _tiles(tasks: Sequence[NodeTotals]) -> tuple[list[DeviceFigures], dict[str, float]]:
     held = [(task.host_name, tile) for task in tasks for tile in task.devices.tiles.values() if tile.used]
-    tiles = [
-        DeviceFigures(node, tile.latest.id, tile.latest.id.strip("/"), None, tile.states["exec"].value)
-        for node, tile in held
-    ]
+    tiles = [DeviceFigures(node, tile.latest.id, tile.label, None, tile.busy.value) for node, tile in held]
     seconds = {state: total(tile.states[state].total for _, tile in held) for state in TILE_STATES}
     return tiles, {state: value / 100 for state, value in seconds.items() if value is not None}

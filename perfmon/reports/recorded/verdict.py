@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Sequence
 
+from perfmon.causes import Cause
 from perfmon.reports.document import Verdict
 from perfmon.reports.figures import digits, ratio, seconds, small_share
 from perfmon.reports.recorded.findings import RunFinding
@@ -27,7 +28,7 @@ def cost(summary: Summary, findings: Sequence[RunFinding], cause: str) -> float 
         on_gpus = [part.share for part in summary.gpu_time or () if part.state == cause]
         hours = sum(part.device_hours for part in (*(summary.gpu_time or ()), *(summary.tile_time or ())))
         part = on_gpus[0] if on_gpus and not summary.tile_time else ratio(lost, hours * 3600)
-    elif cause == "straggler" and summary.waited_seconds:
+    elif cause == Cause.STRAGGLER and summary.waited_seconds:
         part = ratio(summary.waited_seconds, sum(rank.wall_seconds for rank in summary.ranks))
     else:
         part = ratio(lost, summary.real_seconds * sum(len(found.lost) for found in same))
@@ -98,7 +99,7 @@ def _by_host(summary: Summary) -> Verdict:
     if in_mpi and summary.slow_ranks:
         spread = f"from {share(in_mpi.minimum)} to {share(in_mpi.maximum)} of the time in MPI"
         slow = clip(format_ranges(summary.slow_ranks), 30)
-        return Verdict(f"The other ranks waited for rank {slow}", [spread], REBALANCE, "straggler")
+        return Verdict(f"The other ranks waited for rank {slow}", [spread], REBALANCE, Cause.STRAGGLER)
     if in_mpi and in_mpi.mean > HIGH_MPI_SHARE:
         advice = "Try IPM, to see which calls and message sizes take the time."
         return Verdict(f"The ranks spent {share(in_mpi.mean)} of their time in MPI", [used], advice)
