@@ -1,1 +1,6 @@
 """One module per source of readings, and the scheduler that runs them."""
+
+import logging
+
+# With no handler at all, Python would print a collector's traceback over the dashboard.
+logging.getLogger("perfmon").addHandler(logging.NullHandler())

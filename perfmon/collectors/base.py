@@ -90,4 +90,7 @@ class Collector(ABC):
         return False
 
     def close(self) -> None:  # noqa: B027 - most collectors hold nothing
-        """End any child process, without blocking. Called after a failure and at exit."""
+        """End any child process and thread, without blocking. Called after a failure and at exit."""
+
+    async def unload(self) -> None:  # noqa: B027
+        """Give back what outlasts a failure, such as a driver's library. Called once no call is left."""

@@ -1,16 +1,23 @@
 """Runs each collector as its own task, with its own cadence, deadline and back-off."""
 
 import asyncio
+import contextlib
+import logging
 import time
 from collections.abc import Sequence
 
 from perfmon.collectors.base import Absent, Collector, Failed, Settings
+from perfmon.collectors.system import threads
+from perfmon.samples import NO_ANSWER_YET as NO_ANSWER_YET
 from perfmon.samples import REPEAT_SECONDS, AnyReading, Sample, Sink, Sources, Status, Tick
 
 GRACE_SECONDS = 0.3  # how long a round waits for a stage before it goes on without it
-FIRST_ANSWER_SECONDS, NO_ANSWER_YET = 4.5, "no answer so far"
+FIRST_ANSWER_SECONDS = 4.5  # a collector that takes longer is said to have given no answer so far
 MAX_BACKOFF_SECONDS = 8.0
 ABSENT_RETRY_SECONDS = 30.0
+EXIT_SECONDS = 1.0  # how long the end waits for calls in flight; one that takes longer has hung
+
+log = logging.getLogger(__name__)
 
 
 class Clock:
@@ -47,6 +54,9 @@ class _Runner:
         self._reported_at = 0.0
 
     def start_if_due(self, now: float) -> bool:
+        """Raises whatever the sink raised during the last read: that is no fault of the collector."""
+        if self.task and self.task.done() and not self.task.cancelled():
+            self.task.result()
         if self.task and not self.task.done():
             if not self._reported and now > self._first_answer_due:  # its own deadline may be far off
                 self._report(Status.FAILED, NO_ANSWER_YET)
@@ -58,11 +68,16 @@ class _Runner:
         return True
 
     async def _run(self) -> None:
+        while (readings := await self._read()) is not None:
+            self._deliver(readings)
+            if not self.collector.streams:
+                return
+
+    async def _read(self) -> Sequence[AnyReading] | None:
+        """None after a failure, which it has reported."""
         collector = self.collector
         try:
-            await self._read()
-            while collector.streams:
-                await self._read()
+            return await asyncio.wait_for(collector.read(), collector.deadline)
         except Absent as error:
             self._fail(Status.ABSENT, str(error), ABSENT_RETRY_SECONDS)
         except asyncio.TimeoutError:
@@ -70,19 +85,24 @@ class _Runner:
         except Failed as error:
             self._fail(Status.FAILED, str(error))
         except Exception as error:  # a fault in one collector must not stop the others
-            self._fail(Status.FAILED, f"{type(error).__name__}: {error}")
+            message = f"{type(error).__name__}: {error}"
+            if self._reported != (Status.FAILED, message):  # each retry would repeat the traceback
+                log.exception("%s raised an exception", collector.name)
+            self._fail(Status.FAILED, message)
+        return None
 
-    async def _read(self) -> None:
+    def _deliver(self, readings: Sequence[AnyReading]) -> None:
         collector = self.collector
-        readings = await asyncio.wait_for(collector.read(), collector.deadline)
         self._failures = 0
         for reading in readings:
             collector.board.post(collector.name, reading)
             self._sink(self._clock.stamp(self._node, collector.name, reading))
-        if readings:
-            self._reported, self._reported_at = (Status.OK, None), time.monotonic()
-        else:
+        if not readings:
             self._report(Status.OK, None)
+            return
+        if self._reported != (Status.OK, None):
+            log.info("%s: ok: %s", collector.name, collector.notes.found)
+        self._reported, self._reported_at = (Status.OK, None), time.monotonic()
 
     def _fail(self, status: Status, message: str, retry: float | None = None) -> None:
         self.collector.close()
@@ -96,6 +116,8 @@ class _Runner:
 
     def _report(self, status: Status, message: str | None) -> None:
         now = time.monotonic()
+        if (status, message) != self._reported:
+            log.info("%s: %s", self.collector.name, f"{status}: {message}" if message else status)
         if not self._has_said(status, message, now):
             self._reported, self._reported_at = (status, message), now
             self._sink(self._clock.stamp(self._node, self.collector.name, None, status, message))
@@ -129,9 +151,21 @@ async def collect(
         tasks = [runner.task for runner in runners if runner.task]
         for task in tasks:
             task.cancel()
-        for collector in collectors:
-            collector.close()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        try:
+            await asyncio.gather(*tasks, return_exceptions=True)
+        finally:
+            for collector in collectors:
+                collector.close()
+        await _unload(collectors)
+
+
+async def _unload(collectors: Sequence[Collector]) -> None:
+    if not await threads.all_ended(EXIT_SECONDS):
+        log.warning("a call has not returned, so its thread stays, and the drivers' libraries stay loaded")
+        return
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(asyncio.gather(*(each.unload() for each in collectors)), EXIT_SECONDS)
+    await threads.all_ended(EXIT_SECONDS)
 
 
 async def _run_stage(stage: Sequence[_Runner], grace: float) -> None:

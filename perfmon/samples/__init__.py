@@ -21,6 +21,9 @@ GAP_SOURCE = "recording"
 # News of the connection to another node, which has "failed" with this message until its first answer.
 LINK_SOURCE, CONNECTING = "link", "connecting..."
 
+# A collector whose first read is slow has "failed" with this message, until it answers or its deadline comes.
+NO_ANSWER_YET = "no answer so far"
+
 
 class Tick(Reading, frozen=True, tag="tick"):
     """Ends a node's round of readings. Verdicts are made here, so replay makes the same ones."""

@@ -16,7 +16,7 @@ from perfmon.collectors.gpus import ProcessLists, hung, summary
 from perfmon.collectors.handover import Handover
 from perfmon.collectors.system.background import Background
 from perfmon.collectors.system.sweep import Sweeper
-from perfmon.collectors.system.threads import DaemonThread
+from perfmon.collectors.system.threads import DaemonThread, expect_end
 from perfmon.parsers.rocm_smi import parse_pcie
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuDetails, Gpus
 from perfmon.text import plural
@@ -34,7 +34,12 @@ class _BusySampler:
     def __init__(self, cards: Sequence[AmdCard]) -> None:
         self.stopping = threading.Event()
         self._looks: dict[AmdCard, deque[int | None]] = {card: deque(maxlen=4096) for card in cards}
-        threading.Thread(target=self._run, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self.stopping.set()
+        expect_end(self._thread)
 
     def _run(self) -> None:
         while not self.stopping.wait(SAMPLE_SECONDS):
@@ -124,8 +129,10 @@ class AmdgpuCollector(Collector):
     def close(self) -> None:
         self.handover.release()
         self._names.close()
+        self._finder.close()
+        self._sweeper.close()
         if self._sampler:
-            self._sampler.stopping.set()
+            self._sampler.close()
         self._sampler = None
 
 
@@ -161,3 +168,7 @@ class AmdPcieCollector(Collector):
             raise Absent("these AMD GPUs do not measure PCIe traffic")
         self.notes.found = f"PCIe on {plural(len(details), 'GPU')}"
         return [GpuDetails(details)]
+
+    def close(self) -> None:
+        for thread in self._threads.values():
+            thread.close()

@@ -59,6 +59,9 @@ class HostCollector(Collector):
     async def read(self) -> Sequence[AnyReading]:
         return await self._thread.call(self._read)
 
+    def close(self) -> None:
+        self._thread.close()
+
     def _read(self) -> list[AnyReading]:
         now = time.monotonic()
         cores = parse_core_times(procfs.read_text(f"{self._root}/proc/stat"), round(now * 100))

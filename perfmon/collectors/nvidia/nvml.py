@@ -1,6 +1,7 @@
 """NVIDIA GPUs through NVML. pynvml is imported only on a node that has the library."""
 
 import asyncio
+import contextlib
 import ctypes
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -87,6 +88,25 @@ class NvmlCollector(Collector):
     def close(self) -> None:
         self.handover.release()
         self._apps.close()
+        self._starter.close()
+        self._sweeper.close()
+
+    async def unload(self) -> None:
+        """NVML keeps each GPU's device file open until every start has been matched by a shutdown."""
+        if not self.devices:
+            return
+        self.devices = []
+        try:
+            await self._starter.call(_shut_down)
+        finally:
+            self._starter.close()
+
+
+def _shut_down() -> None:
+    import pynvml
+
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlShutdown()
 
 
 class NvmlLinksCollector(Collector):
@@ -121,3 +141,6 @@ class NvmlLinksCollector(Collector):
         }
         self.notes.found = ", ".join(f"{kind} on {plural(count, 'GPU')}" for kind, count in counts.items())
         return [GpuDetails(details)]
+
+    def close(self) -> None:
+        self._sweeper.close()

@@ -82,6 +82,9 @@ class MpiCollector(Collector):
         inside = Counter(pid for pid, address in samples if any(address in code for code in ranks[pid]))
         return [MpiSamples(tuple(RankSamples(pid, taken[pid], inside[pid]) for pid in ranks))]
 
+    def close(self) -> None:
+        self._thread.close()
+
     def _find_ranks(self) -> dict[int, Code]:
         table = self.board.one(Processes)
         ranked = [p for p in (table.processes if table else ()) if p.watched and p.rank is not None]

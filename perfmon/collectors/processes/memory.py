@@ -64,6 +64,9 @@ class MemoryCollector(Collector):
             readings.append(await self._thread.call(lambda: self._read_all(watched)))
         return [reading for reading in readings if reading]
 
+    def close(self) -> None:
+        self._thread.close()
+
     def _read_all(self, watched: list[Process]) -> Footprints | None:
         began = time.thread_time()
         found = tuple(filter(None, (footprint(process.pid) for process in watched)))

@@ -88,6 +88,7 @@ class SlurmCollector(Collector):
         return [await self._thread.call(lambda: self._measure(jobs, gpus))]
 
     def close(self) -> None:
+        self._thread.close()
         for job_id, question in list(self._questions.items()):
             if question.cancel():
                 del self._questions[job_id]

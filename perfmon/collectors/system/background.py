@@ -1,6 +1,7 @@
 """A slow lookup that a fast collector draws on without waiting for it."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
@@ -10,6 +11,8 @@ from perfmon.collectors.base import Absent, Failed
 T = TypeVar("T")
 
 DEADLINE_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
 
 
 class Background(Generic[T]):
@@ -39,6 +42,11 @@ class Background(Generic[T]):
             self._value, self.problem = None, f"no answer in {DEADLINE_SECONDS:g} s"
         except (Absent, Failed) as error:
             self._value, self.problem = None, str(error)
+        except Exception as error:  # nothing awaits this task, so the last value would stand for good
+            problem = f"{type(error).__name__}: {error}"
+            if problem != self.problem:
+                log.exception("a lookup raised an exception")
+            self._value, self.problem = None, problem
 
     def close(self) -> None:
         if self._task:

@@ -44,6 +44,11 @@ class Sweeper(Generic[D]):
             await self._run(work, len(waiting), results.__len__)
         return dict(results)
 
+    def close(self) -> None:
+        """End the threads, without blocking. A later sweep starts others."""
+        for thread in self._threads:
+            thread.close()
+
     async def _run(self, work: Callable[[], None], threads: int, progress: Callable[[], int]) -> None:
         free = [thread for thread in self._threads if not thread.busy]
         extra = [DaemonThread() for _ in range(threads - len(free))]
