@@ -1,25 +1,20 @@
-"""Every accelerator's collectors. Each finds out for itself whether its source is on this node."""
+"""The vendors of accelerators. Each finds out for itself whether its devices are on this node."""
 
+import glob
 from pathlib import Path
 
-from perfmon.collectors.amd.amdgpu import AmdgpuCollector, AmdPcieCollector
-from perfmon.collectors.amd.rocm_smi import RocmSmiCollector
+from perfmon.collectors.amd.vendor import AMD
 from perfmon.collectors.base import Board, Collector, Settings
-from perfmon.collectors.handover import Handover
-from perfmon.collectors.nvidia.nvidia_smi import NvidiaSmiCollector
-from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlLinksCollector
-from perfmon.collectors.sambanova.sntilestat import SntilestatCollector
+from perfmon.collectors.nvidia.vendor import NVIDIA
+from perfmon.collectors.sambanova.vendor import SAMBANOVA
+
+VENDORS = (NVIDIA, SAMBANOVA, AMD)
 
 
 def accelerator_collectors(settings: Settings, board: Board, sysfs: Path = Path("/sys")) -> list[Collector]:
-    nvml = NvmlCollector(settings, board, Handover("NVML"))
-    amdgpu = AmdgpuCollector(settings, board, Handover("amdgpu's sysfs"), sysfs)
-    return [
-        nvml,
-        NvmlLinksCollector(settings, board, nvml),
-        NvidiaSmiCollector(settings, board, nvml.handover),
-        SntilestatCollector(settings, board),
-        amdgpu,
-        RocmSmiCollector(settings, board, amdgpu.handover),
-        AmdPcieCollector(settings, board, amdgpu),
-    ]
+    return [collector for vendor in VENDORS for collector in vendor.collectors(settings, board, sysfs)]
+
+
+def device_files() -> list[str]:
+    """Those on this node, of every vendor. Whoever computes on a device has one of them open."""
+    return [path for vendor in VENDORS for pattern in vendor.device_files for path in glob.glob(pattern)]

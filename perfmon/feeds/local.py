@@ -1,9 +1,11 @@
 """The feed of this node."""
 
 import socket
+from collections.abc import Callable
 
 from perfmon.collectors.accelerators import accelerator_collectors
 from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.batch_systems import BATCH_SYSTEMS
 from perfmon.collectors.host.collector import HostCollector
 from perfmon.collectors.host.rapl import RaplCollector
 from perfmon.collectors.host.topology import TopologyCollector
@@ -11,13 +13,12 @@ from perfmon.collectors.perf.mpi import MpiCollector
 from perfmon.collectors.processes.collector import ProcessCollector
 from perfmon.collectors.processes.memory import MemoryCollector
 from perfmon.collectors.scheduler import collect
-from perfmon.collectors.slurm.collector import SlurmCollector
 from perfmon.samples import Sink
 
-COLLECTORS = (
+COLLECTORS: tuple[Callable[[Settings, Board], Collector], ...] = (
     HostCollector,
     RaplCollector,
-    SlurmCollector,
+    *(system.collector for system in BATCH_SYSTEMS),
     TopologyCollector,
     ProcessCollector,
     MemoryCollector,

@@ -4,7 +4,8 @@ import asyncio
 import re
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from perfmon.collectors.base import Settings
 from perfmon.collectors.system import children
@@ -39,7 +40,19 @@ _PLACE_FIRST = re.compile(
 
 async def follow_hosts(hostlist: str, settings: Settings, sink: Sink) -> str | None:
     """Runs until cancelled. Raises PerfmonError if no host at all can be followed."""
-    hosts = _hosts(hostlist)
+    return await _follow_all(_hosts(hostlist), None, settings, sink)
+
+
+async def follow_job_hosts(job_id: str, hosts: Sequence[str], settings: Settings, sink: Sink) -> str | None:
+    """The same for a job's nodes, each of which then shows that job first."""
+    try:
+        _check_hosts(hosts)
+    except ValueError as error:
+        raise PerfmonError(f"cannot follow job {job_id}: {error}; choose nodes with --hosts") from error
+    return await _follow_all(hosts, job_id, settings, sink)
+
+
+async def _follow_all(hosts: Sequence[str], job_id: str | None, settings: Settings, sink: Sink) -> str | None:
     links = Links(hosts, settings, sink)
     untried = set(hosts)
 
@@ -49,7 +62,9 @@ async def follow_hosts(hostlist: str, settings: Settings, sink: Sink) -> str | N
             others = " or any other host" if hosts[1:] else ""
             raise PerfmonError(f"cannot follow {hosts[0]}{others}: {links.trouble(hosts[0]) or CONNECTING}")
 
-    followers = (_follow(host, place * STAGGER_SECONDS, links, tried) for place, host in enumerate(hosts))
+    followers = (
+        _follow(host, job_id, place * STAGGER_SECONDS, links, tried) for place, host in enumerate(hosts)
+    )
     tasks = [asyncio.create_task(links.tick()), *map(asyncio.create_task, followers)]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -63,20 +78,26 @@ async def follow_hosts(hostlist: str, settings: Settings, sink: Sink) -> str | N
 def _hosts(hostlist: str) -> list[str]:
     try:
         hosts = expand_hostlist(hostlist)
-        if not 0 < len(hosts) <= MAX_HOSTS:
-            raise ValueError(f"it names {len(hosts)} hosts, and 1 to {MAX_HOSTS} can be followed")
-        if odd := next((host for host in hosts if not _HOST.fullmatch(host)), None):
-            raise ValueError(f"{odd[:60]} is not a host's name")
+        _check_hosts(hosts)
     except ValueError as error:
         raise PerfmonError(f"cannot use the host list '{hostlist[:60]}': {error}") from error
     return hosts
 
 
-async def _follow(host: str, pause: float, links: Links, tried: Callable[[str], None]) -> None:
+def _check_hosts(hosts: Sequence[str]) -> None:
+    if not 0 < len(hosts) <= MAX_HOSTS:
+        raise ValueError(f"it names {len(hosts)} hosts, and 1 to {MAX_HOSTS} can be followed")
+    if odd := next((host for host in hosts if not _HOST.fullmatch(host)), None):
+        raise ValueError(f"{odd[:60]} is not a host's name")
+
+
+async def _follow(
+    host: str, job_id: str | None, pause: float, links: Links, tried: Callable[[str], None]
+) -> None:
     while True:
         await asyncio.sleep(pause)
         began = time.monotonic()
-        reason = await _connect(host, links)
+        reason = await _connect(host, job_id, links)
         links.fail(host, reason)
         tried(host)
         if any(refusal in reason for refusal in REFUSALS):
@@ -87,7 +108,7 @@ async def _follow(host: str, pause: float, links: Links, tried: Callable[[str], 
             pause = min(max(1.0, pause * 2), MAX_PAUSE_SECONDS)
 
 
-async def _connect(host: str, links: Links) -> str:
+async def _connect(host: str, job_id: str | None, links: Links) -> str:
     """Follow the host until the connection ends, and return why it did."""
     unframer = Unframer()
 
@@ -96,7 +117,8 @@ async def _connect(host: str, links: Links) -> str:
             unframer.complaint = None
             links.deliver(host, samples)
 
-    command = shlex.join(["exec", "sh", "-c", agent_script(links.settings)])  # the login shell may be csh
+    script = agent_script(replace(links.settings, job=job_id or links.settings.job))
+    command = shlex.join(["exec", "sh", "-c", script])  # the login shell may be csh
     argv = ["ssh", "-T", "-x", "-a", *(f"-o{option}" for option in OPTIONS), "--", host, command]
     status = await run_carrier(argv, links.settings, take)
     if unframer.complaint:

@@ -33,6 +33,7 @@ class NodeState:
         self.collectors: dict[str, CollectorView] = {}
         self.sources = Sources()
         self.jobs: deque[tuple[float, Jobs]] = deque(maxlen=2)
+        self._jobs_source: str | None = None
         self.wanted_job: str | None = None
         self._job_pids: tuple[Job | None, frozenset[int]] = (None, frozenset())
 
@@ -77,6 +78,7 @@ class NodeState:
                 self.processes.add_mpi(time, reading)
             case Jobs():
                 self.jobs.append((time, reading))
+                self._jobs_source = sample.source
             case Topology():
                 self.topology = reading
 
@@ -90,7 +92,7 @@ class NodeState:
             self.host.forget()
         elif source == "processes":
             self.processes = ProcessState()
-        elif source == "slurm" and sample.status == Status.ABSENT:
+        elif source == self._jobs_source and sample.status == Status.ABSENT:
             self.jobs.clear()
 
     def _holders(self) -> set[int]:

@@ -1,6 +1,7 @@
 """Readings of the user's batch jobs on this node."""
 
 from perfmon.samples.record import Reading, Record
+from perfmon.units import GIB, MIB
 
 
 class Scheduler(Record, frozen=True):
@@ -12,6 +13,11 @@ class Scheduler(Record, frozen=True):
     name: str = "Slurm"
     cores_request: str = "--cpus-per-task={count}, on both sbatch and srun"
     gpus_request: str = "--gres=gpu:{count}"
+    # A whole request. It may also name {nodes}, and the {tasks} and {node_cores} of each.
+    run_request: str = "--cpus-per-task={task_cores} --mem={memory}"
+    run_gpus_request: str = " --gpus-per-node={count}"  # follows it
+    gibibytes: str = "G"
+    mebibytes: str = "M"
 
     def ask_for_cores(self, count: int) -> str:
         """For each task."""
@@ -19,6 +25,27 @@ class Scheduler(Record, frozen=True):
 
     def ask_for_gpus(self, count: int) -> str:
         return self.gpus_request.replace("{count}", str(count))
+
+    def ask_for_run(
+        self, task_cores: int, memory_bytes: int, gpus: int | None, tasks: int = 1, nodes: int = 1
+    ) -> str:
+        """The memory, the GPUs and the tasks are those of each node."""
+        if memory_bytes >= GIB:
+            memory = f"{memory_bytes // GIB}{self.gibibytes}"
+        else:
+            memory = f"{memory_bytes // MIB}{self.mebibytes}"
+        values = {
+            "{task_cores}": task_cores,
+            "{node_cores}": task_cores * tasks,
+            "{memory}": memory,
+            "{tasks}": tasks,
+            "{nodes}": nodes,
+            "{count}": gpus,
+        }
+        request = self.run_request + self.run_gpus_request if gpus else self.run_request
+        for name, value in values.items():  # not str.format: a recording's text is not to be trusted
+            request = request.replace(name, str(value))
+        return request
 
 
 class Job(Record, frozen=True):
@@ -38,7 +65,7 @@ class Job(Record, frozen=True):
     memory_limit_bytes: int | None = None
     gpu_count: int | None = None
     gpus: tuple[str, ...] | None = None  # UUIDs or PCI addresses; None where they cannot be told
-    pids: tuple[int, ...] = ()  # without perfmon and Slurm's own processes
+    pids: tuple[int, ...] = ()  # without perfmon and the scheduler's own processes
     array_id: str | None = None  # 9_1, as squeue shows a task of an array; `id` is its own number
     scheduler: Scheduler = Scheduler()
 

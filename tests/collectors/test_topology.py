@@ -5,6 +5,7 @@ import pytest
 from perfmon.collectors.base import Board, Settings
 from perfmon.collectors.host import topology as module
 from perfmon.collectors.host.topology import TopologyCollector
+from perfmon.model.devices import gpu_labels
 from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
 from perfmon.samples.topology import Endpoint
 from tests.rigs.amd_sysfs import write
@@ -71,6 +72,14 @@ def test_amd_cards_are_matched_by_address_and_not_by_number(collector, tmp_path,
     first, second, _ = read(collector)[0].endpoints
     assert (first.id, first.numa_node, second.numa_node) == ("amd-0", 1, 0)
     assert first.links == ({} if lacks else {"GPU1": "XGMI"})
+
+
+def test_on_a_mixed_node_the_labels_are_those_of_the_screen(collector):
+    gpus = (Gpu("intel-0", 0, vendor="intel"), Gpu("amd-0", 0, vendor="amd"))
+    collector.board.post("both", Gpus(gpus))
+    labels = {endpoint.id: endpoint.label for endpoint in read(collector)[0].endpoints if endpoint.id}
+    assert labels == {"amd-0": "AMD0", "intel-0": "INTEL0"}
+    assert gpu_labels(gpus) == {"amd-0": "AMD 0", "intel-0": "INTEL 0"}
 
 
 @pytest.mark.parametrize(("fault", "said"), [("hang", "no answer"), ("no-driver", "could not reach")])

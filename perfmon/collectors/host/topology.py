@@ -8,11 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfmon.collectors.amd import rocm_smi
-from perfmon.collectors.amd.amdgpu_files import read_value
+from perfmon.collectors.accelerators import VENDORS
 from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
-from perfmon.collectors.system import tools
-from perfmon.parsers.topology import parse_nvidia_topology, parse_rocm_topology
+from perfmon.collectors.system import procfs
+from perfmon.model.devices import gpu_labels
 from perfmon.parsers.values import amount, pci_address
 from perfmon.samples import REPEAT_SECONDS
 from perfmon.samples.devices import Gpu, Gpus, Tiles
@@ -34,9 +33,8 @@ class TopologyCollector(Collector):
         """`delay` keeps the tools out of the first round, and lets the devices be found first."""
         super().__init__(settings, board)
         self._sysfs, self._delay = sysfs, delay
-        self._gpus: dict[
-            str, tuple[Gpu, str | None]
-        ] = {}  # with its driver; a failing source changes nothing
+        self._gpus: dict[str, Gpu] = {}  # every one seen, so that a failing source changes nothing
+        self._drivers: dict[str, str | None] = {}  # by each GPU's id
         self._rdus: dict[str, str | None] = {}  # with its platform
         self._told: dict[str, list[Endpoint]] = {}  # by each vendor's tool
         self._problems: list[str] = []
@@ -57,7 +55,8 @@ class TopologyCollector(Collector):
         """Whether the board has any that are new."""
         before = len(self._gpus), len(self._rdus)
         for reading in self.board.all(Gpus):
-            self._gpus |= {gpu.id: (gpu, reading.driver) for gpu in reading.gpus}
+            self._gpus |= {gpu.id: gpu for gpu in reading.gpus}
+            self._drivers |= {gpu.id: reading.driver for gpu in reading.gpus}
         for tiles in self.board.all(Tiles):
             self._rdus |= {tile.id.rpartition("/")[0]: tiles.platform for tile in tiles.tiles}
         return before != (len(self._gpus), len(self._rdus))
@@ -65,14 +64,17 @@ class TopologyCollector(Collector):
     async def _survey(self) -> Topology:
         self.notes.running(str(self._sysfs / "devices/system/node"))
         nodes = self._sysfs.glob("devices/system/node/node[0-9]*")
-        numa_cores = dict(sorted((int(node.name[4:]), read_value(node / "cpulist")) for node in nodes))
+        numa_cores = dict(sorted((int(node.name[4:]), _read(node / "cpulist")) for node in nodes))
         endpoints: list[Endpoint] = []
-        vendors = sorted({gpu.vendor for gpu, _ in self._gpus.values()}, reverse=True)
-        for vendor in vendors:
+        # The screen's labels, written without the space as the vendors' matrices write them.
+        labels = {key: label.replace(" ", "") for key, label in gpu_labels([*self._gpus.values()]).items()}
+        for vendor in dict.fromkeys(self._gpus[gpu_id].vendor for gpu_id in labels):
             if vendor not in self._told:
                 self._told[vendor] = await self._ask(vendor)
-            joined = self._join(vendor, self._told[vendor])
-            endpoints += _relabelled(joined, vendor.upper()) if endpoints else joined
+            own = {
+                label: self._gpus[key] for key, label in labels.items() if self._gpus[key].vendor == vendor
+            }
+            endpoints += self._join(own, self._told[vendor])
         endpoints += self._nics(endpoints)
         endpoints += [
             Endpoint(rdu.strip("/"), {}, rdu, platform) for rdu, platform in self._rdus.items() if rdu
@@ -83,50 +85,33 @@ class TopologyCollector(Collector):
         return Topology(placed, numa_cores, "; ".join(self._problems) or None)
 
     async def _ask(self, vendor: str) -> list[Endpoint]:
+        ask = next((known.ask_for_links for known in VENDORS if known.name == vendor), None)
+        if ask is None:
+            return []
         try:
-            return await asyncio.wait_for(
-                self._ask_amd() if vendor == "amd" else self._ask_nvidia(), TOOL_SECONDS
-            )
+            return await asyncio.wait_for(ask(self.notes), TOOL_SECONDS)
         except (Absent, Failed) as error:
             self._problems.append(str(error))
         except asyncio.TimeoutError:
             self._problems.append(f"{vendor.upper()}'s tool gave no answer in {TOOL_SECONDS:g} s")
         return []
 
-    async def _ask_nvidia(self) -> list[Endpoint]:
-        output = await tools.run([tools.find("nvidia-smi"), "topo", "-m"], self.notes)
-        if endpoints := parse_nvidia_topology(output.stdout):
-            return endpoints
-        raise tools.not_understood(output, self.notes)
-
-    async def _ask_amd(self) -> list[Endpoint]:
-        tool = tools.find(rocm_smi.TOOL, rocm_smi.FOLDER)
-        for flag in ("--showtopo", "--showtoponuma"):  # the first includes the second, where it works
-            output = await tools.run([tool, "--showbus", flag], self.notes)
-            endpoints = parse_rocm_topology(output.stdout)
-            if any(endpoint.links or endpoint.numa_node is not None for endpoint in endpoints):
-                return endpoints
-        raise tools.not_understood(output, self.notes)
-
-    def _join(self, vendor: str, told: list[Endpoint]) -> list[Endpoint]:
-        """The tool's rows with what the collectors know, under the numbers that the screen shows."""
-        gpus = {gpu.index: (gpu, driver) for gpu, driver in self._gpus.values() if gpu.vendor == vendor}
+    def _join(self, gpus: dict[str, Gpu], told: list[Endpoint]) -> list[Endpoint]:
+        """The tool's rows with what the collectors know of one vendor's GPUs, which are given by label."""
         rows = {endpoint.label: endpoint for endpoint in told}
-        shared = Counter(gpu.pci_address for gpu, _ in gpus.values())  # partitions have one address
+        shared = Counter(gpu.pci_address for gpu in gpus.values())  # partitions have one address
         by_address = {row.pci_address: row.label for row in reversed(told) if row.pci_address}
-        labels = {row.label: row.label for row in told if not row.label.startswith("GPU")}  # NICs keep theirs
-        nics, joined = [rows[label] for label in labels], []
-        for index, (gpu, driver) in sorted(gpus.items()):
-            label = theirs = f"GPU{index}"
+        nics = [row for row in told if not row.label.startswith("GPU")]
+        labels = {nic.label: nic.label for nic in nics}  # ours, by the tool's
+        joined = []
+        for label, gpu in gpus.items():
+            theirs = f"GPU{gpu.index}"
             if by_address and gpu.pci_address and shared[gpu.pci_address] == 1:
                 theirs = by_address.get(gpu.pci_address, "")
             labels[theirs] = label
             row = rows.get(theirs, Endpoint(label, {}))
-            joined.append(
-                replace(
-                    row, label=label, id=gpu.id, name=gpu.name, driver=driver, pci_address=gpu.pci_address
-                )
-            )
+            row = replace(row, label=label, id=gpu.id, name=gpu.name, pci_address=gpu.pci_address)
+            joined.append(replace(row, driver=self._drivers[gpu.id]))
         return [
             replace(row, links={labels[other]: link for other, link in row.links.items() if other in labels})
             for row in joined + nics
@@ -147,22 +132,12 @@ class TopologyCollector(Collector):
             driver = (nic / "device/driver").resolve().name if (nic / "device/driver").exists() else None
         node = endpoint.numa_node
         if node is None and address:
-            node = amount(read_value(self._sysfs / "bus/pci/devices" / address / "numa_node"))
+            node = amount(_read(self._sysfs / "bus/pci/devices" / address / "numa_node"))
         if node is None and len(numa_cores) == 1:
             (node,) = numa_cores
         cores = endpoint.cores or (None if node is None else numa_cores.get(node) or None)
         return replace(endpoint, pci_address=address, driver=driver, numa_node=node, cores=cores)
 
 
-def _relabelled(endpoints: list[Endpoint], prefix: str) -> list[Endpoint]:
-    """A second vendor's GPU0 becomes AMD0, so that labels stay distinct."""
-
-    def renamed(label: str) -> str:
-        return label.replace("GPU", prefix, 1)
-
-    return [
-        replace(
-            row, label=renamed(row.label), links={renamed(other): link for other, link in row.links.items()}
-        )
-        for row in endpoints
-    ]
+def _read(path: Path) -> str:
+    return procfs.read_text(str(path)).strip()

@@ -1,4 +1,4 @@
-"""The Slurm request that would have fitted a run."""
+"""The request to its scheduler that would have fitted a run."""
 
 import math
 from collections import Counter
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from perfmon.causes import Cause
 from perfmon.reports.recorded.hosts import JOB, HostFigures, own_gpus, runs_through_srun
 from perfmon.reports.recorded.node import NodeTotals
+from perfmon.samples.job import Scheduler
 from perfmon.units import GIB, MIB
 
 MEMORY_MARGIN = 1.2
@@ -22,20 +23,18 @@ class Request:
     memory_bytes: int  # for each node, like the GPUs
     gpus: int | None
     note: str | None
+    flags: str = ""  # all of it, in the words of the run's scheduler
 
     def options(self) -> str:
-        memory = (
-            f"{self.memory_bytes // GIB}G" if self.memory_bytes >= GIB else f"{self.memory_bytes // MIB}M"
-        )
-        gpus = f" --gpus-per-node={self.gpus}" if self.gpus else ""
-        return f"--cpus-per-task={self.cpus_per_task} --mem={memory}{gpus}"
+        return self.flags or Scheduler().ask_for_run(self.cpus_per_task, self.memory_bytes, self.gpus)
 
 
 def fitted_request(
     hosts: Mapping[str, Sequence[NodeTotals]], figures: Sequence[HostFigures], causes: Collection[str]
 ) -> Request | None:
-    """None outside Slurm, and where the figures do not cover the job's tasks."""
+    """None outside a job, and where the figures do not cover the job's tasks."""
     cpus, memory, gpus, had_gpus = [], [], [], False
+    task_counts, scheduler = [], Scheduler()
     for host in figures:
         tasks = hosts[host.name]
         jobs = [job for task in tasks for job in task.own_jobs()]
@@ -54,6 +53,8 @@ def fitted_request(
         else:
             per_task = job.cores_per_task if job else None
             task_count = max(1, round(given / per_task)) if per_task else 1
+        task_counts.append(task_count)
+        scheduler = job.scheduler if job else scheduler
         cpus.append(max(1, math.ceil(needed / task_count - SLACK_CORES)))
         # The job's own count also holds what is not the command's, such as /dev/shm and perfmon.
         memory.append(max([host.peak_memory_bytes, *(job.peak_memory_bytes for job in jobs)]))
@@ -71,7 +72,9 @@ def fitted_request(
         note = "keep the cores: more workers will need them"
     elif had_gpus and not max(gpus) and all(task.devices.gpus for tasks in hosts.values() for task in tasks):
         note = "and no GPU"
-    return Request(max(cpus), _round_up(max(memory) * MEMORY_MARGIN), max(gpus) or None, note)
+    memory_bytes, gpu_count = _round_up(max(memory) * MEMORY_MARGIN), max(gpus) or None
+    flags = scheduler.ask_for_run(max(cpus), memory_bytes, gpu_count, max(task_counts), len(figures))
+    return Request(max(cpus), memory_bytes, gpu_count, note, flags)
 
 
 def _worked(percent: float | None, held: bool) -> bool:

@@ -1,0 +1,31 @@
+"""What perfmon needs to know of NVIDIA."""
+
+from pathlib import Path
+
+from perfmon.collectors.base import Board, Collector, Notes, Settings
+from perfmon.collectors.handover import Handover
+from perfmon.collectors.nvidia.nvidia_smi import TOOL, NvidiaSmiCollector
+from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlLinksCollector
+from perfmon.collectors.sources import Vendor
+from perfmon.collectors.system import tools
+from perfmon.parsers.topology import parse_nvidia_topology
+from perfmon.samples.topology import Endpoint
+
+
+def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+    nvml = NvmlCollector(settings, board, Handover("NVML"))
+    return [
+        nvml,
+        NvmlLinksCollector(settings, board, nvml),
+        NvidiaSmiCollector(settings, board, nvml.handover),
+    ]
+
+
+async def _ask_for_links(notes: Notes) -> list[Endpoint]:
+    output = await tools.run([tools.find(TOOL), "topo", "-m"], notes)
+    if endpoints := parse_nvidia_topology(output.stdout):
+        return endpoints
+    raise tools.not_understood(output, notes)
+
+
+NVIDIA = Vendor("nvidia", _collectors, device_files=("/dev/nvidiactl",), ask_for_links=_ask_for_links)

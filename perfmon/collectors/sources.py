@@ -1,0 +1,57 @@
+"""What a vendor's folder, or a batch system's, offers to the rest of perfmon.
+
+The lists of them are in `accelerators.py` and `batch_systems.py`. Every start imports each entry, so an entry
+imports its collectors only once it has seen a sign of its source.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
+from perfmon.samples import AnyReading
+from perfmon.samples.job import Scheduler
+from perfmon.samples.topology import Endpoint
+
+
+@dataclass(frozen=True)
+class Vendor:
+    name: str  # the `vendor` of its devices' readings
+    collectors: Callable[[Settings, Board, Path], list[Collector]]  # the path is where sysfs is mounted
+    device_files: tuple[str, ...] = ()  # glob patterns; whoever computes on a device has one of these open
+    # Its tool's link matrix, in which its devices are GPU0, GPU1... Raises Absent or Failed.
+    ask_for_links: Callable[[Notes], Awaitable[list[Endpoint]]] | None = None
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a job runs."""
+
+    id: str  # as the batch system's collector names it
+    hosts: tuple[str, ...]
+    obstacle: str | None = None  # why it cannot be followed, as it reads after "job 7": "is queued"
+    has_ended: bool = False
+
+
+@dataclass(frozen=True)
+class BatchSystem:
+    words: Scheduler
+    job_id: re.Pattern[str]  # what users may give to --job
+    is_installed: Callable[[], bool]
+    collector: Callable[[Settings, Board], Collector]
+    running_jobs: Callable[[], Awaitable[list[str]]]  # the ids of this user's. Raises Failed.
+    # For --job to reach a job's nodes through ssh. Raises Failed. None where srun reaches them.
+    locate: Callable[[str], Awaitable[Placement]] | None = None
+
+
+class Missing(Collector):
+    """Takes the place of a collector whose source is not here, so that `perfmon doctor` can say so."""
+
+    def __init__(self, settings: Settings, board: Board, name: str, why: str) -> None:
+        super().__init__(settings, board)
+        self.name = name
+        self._why = why
+
+    async def read(self) -> Sequence[AnyReading]:
+        raise Absent(self._why)
