@@ -46,6 +46,9 @@ MOVED = {
     "collectors.tools": "collectors.system.tools",
     "collectors.topology": "collectors.host.topology",
     "diagnosis.case": "diagnosis.evidence",
+    "diagnosis.claims:Episode": "diagnosis.episodes:Episode",
+    "diagnosis.claims:Ledger": "diagnosis.episodes:EpisodeLog",
+    "diagnosis.claims:PERIODIC": "causes:PERIODIC",
     "diagnosis.claims:WARNINGS": "causes:WARNINGS",
     "diagnosis.device_rules": "diagnosis.rules.devices",
     "diagnosis.loader_rules": "diagnosis.rules.loader",
@@ -55,4 +58,7 @@ MOVED = {
     "diagnosis.pauses": "diagnosis.rules.pauses",
     "diagnosis.stragglers": "diagnosis.rules.stragglers",
     "families": "model.families",
+    "model.trainer:Moment": "model.loader:ProbeInterval",
+    "model.views:process_views": "model.process_views:process_views",
+    "model.views:rank_pids": "model.process_views:rank_pids",
 }

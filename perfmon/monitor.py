@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 
 from perfmon.causes import PERIODIC, WARNINGS
-from perfmon.diagnosis.claims import Episode, Ledger
+from perfmon.diagnosis.episodes import Episode, EpisodeLog
 from perfmon.diagnosis.node import NodeDiagnosis
 from perfmon.diagnosis.rules.mpi import mpi_stragglers
 from perfmon.diagnosis.rules.stragglers import device_stragglers
@@ -13,6 +13,7 @@ from perfmon.diagnosis.verdict import device_states, verdict
 from perfmon.model import views
 from perfmon.model.devices import natural_order
 from perfmon.model.node import NodeState
+from perfmon.model.process_views import process_views
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
 from perfmon.model.timeline import Point, Timeline
 from perfmon.moments import LAST_DATE
@@ -45,7 +46,7 @@ class Monitor:
         self.now = 0.0
         self.wall = 0.0
         self.findings: dict[str, list[Finding]] = {}  # by node, worst first
-        self.ledger = Ledger()
+        self.ledger = EpisodeLog()
         self.notice: tuple[float, str] | None = None  # the latest news of the feed itself, such as a gap
         self.job = job
         self._charts = charts
@@ -160,7 +161,7 @@ class Monitor:
                 for device in node.devices.tiles
                 if isinstance(device.reading, Tile)
             ),
-            processes=views.process_views(node, ranks_only=not all_processes) if listed else (),
+            processes=process_views(node, ranks_only=not all_processes) if listed else (),
             findings=findings,
             collectors=tuple(node.collectors.values()),
         )

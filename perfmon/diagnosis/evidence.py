@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from perfmon.causes import Cause
 from perfmon.model.devices import Device, name_devices
+from perfmon.model.loader import Loader
 from perfmon.model.node import NodeState
 from perfmon.model.snapshot import Finding
-from perfmon.model.trainer import Loader, Trainer
-from perfmon.samples.devices import Tile
+from perfmon.model.trainer import Trainer
+from perfmon.model.waits import Wait
 from perfmon.text import plural
 from perfmon.units import parse_ranges, share
 
@@ -26,10 +28,10 @@ class Stall:
 
     @property
     def on_tiles(self) -> bool:
-        return any(isinstance(device.reading, Tile) for device in self.devices)
+        return any(device.reading.vendor == "sambanova" for device in self.devices)
 
     def finding(
-        self, cause: str, why: str, evidence: Sequence[str | None], advice: str, **more: Any
+        self, cause: Cause, why: str, evidence: Sequence[str | None], advice: str, **more: Any
     ) -> Finding:
         if self.devices:
             verb = "is" if len(self.devices) == 1 else "are"
@@ -88,12 +90,12 @@ class Case:
     def may_wait(self) -> bool:
         """A prefetch thread of the job's own turns the wait into one on a lock."""
         main = self.during.main
-        blocked = main.get("poll", 0.0) + main.get("futex", 0.0)
+        blocked = main.get(Wait.POLL, 0.0) + main.get(Wait.FUTEX, 0.0)
         return self.workers > 0 and blocked >= 0.4 * self.idle
 
     @property
     def main_is_busy(self) -> bool:
-        return self.during.cpu + self.during.main.get("disk", 0.0) + self.during.queued >= 0.6 * self.idle
+        return self.during.cpu + self.during.main.get(Wait.DISK, 0.0) + self.during.queued >= 0.6 * self.idle
 
     @cached_property
     def cores(self) -> frozenset[int]:

@@ -1,96 +1,149 @@
 """Runs every rule that concerns one node."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perfmon.causes import Cause
 from perfmon.diagnosis.claims import Claim
 from perfmon.diagnosis.rules.devices import little_device_work, throttled, unused_devices
+from perfmon.diagnosis.rules.faults import device_faults
 from perfmon.diagnosis.rules.memory import memory_growth
 from perfmon.diagnosis.stall import StallWatch
 from perfmon.diagnosis.trainers import TrainerWatch
+from perfmon.model.devices import Device
 from perfmon.model.node import NodeState
 from perfmon.model.trainer import Trainer
-from perfmon.samples.devices import Tile
 from perfmon.units import parse_ranges
 
-DECISIVE_SECONDS = 3.5
+DECISIVE_SECONDS = 3.5  # of probes, after which the rules seldom change their mind
+DECISIVE_CORE_READINGS = 3
 
-Group = tuple[Trainer | None, list[StallWatch]]
+
+class Holder(NamedTuple):
+    """Whoever gives some devices their work: a process or, where none is known, the device stands for it."""
+
+    pid: int | None
+    device_id: str | None = None
+
+
+def holder_of(device: Device, trainer: Trainer | None) -> Holder:
+    if trainer:
+        return Holder(trainer.pid)
+    if device.holders:
+        return Holder(device.holders[0])
+    return Holder(None, device.id)
+
+
+class Group(NamedTuple):
+    """A holder's measured devices, one that is at work first. A trainer may have none."""
+
+    trainer: Trainer | None
+    watches: list[StallWatch]
 
 
 class NodeDiagnosis:
     def __init__(self, node: NodeState) -> None:
         self.node = node
         self.watches: dict[str, StallWatch] = {}  # of our devices
-        self.groups: dict[object, Group] = {}  # each holder with its measured devices
-        self.trainers: dict[object, TrainerWatch] = {}
+        self.groups: dict[Holder, Group] = {}
+        self.trainers: dict[Holder, TrainerWatch] = {}
 
     def claims(self) -> list[Claim]:
-        node = self.node
         self._regroup()
-        claims: list[Claim] = []
-        troubled = [
-            t for t, watches in self.groups.values() if t and not all(w.since is None for w in watches)
+        return [
+            *self._holders_claims(),
+            *self._throttled(),
+            *unused_devices(self.node, self.watches),
+            *device_faults(self.node, self.watches),
+            *memory_growth(self.node),
         ]
-        for key, (trainer, watches) in self.groups.items():
-            if key not in self.trainers:
-                self.trainers[key] = TrainerWatch(key)
-            found = self.trainers[key].claims(
-                node, trainer, watches, self._rivals(trainer, troubled, watches)
-            )
-            tiles = [watch.device for watch in watches if isinstance(watch.device.reading, Tile)]
-            if tiles and (loads := little_device_work(node, tiles)):
+
+    def _holders_claims(self) -> Iterator[Claim]:
+        stalled = [group for group in self.groups.values() if _is_stalled(group)]
+        for holder, group in self.groups.items():
+            rivals = self._rivals(group, stalled)
+            claims = self.trainers[holder].claims(self.node, group.trainer, group.watches, rivals)
+            tiles = [watch.device for watch in group.watches if watch.device.reading.loads]
+            loads = little_device_work(self.node, tiles) if tiles else None
+            if loads:
                 # A model this small always leaves its tiles idle; only a loader's fault adds to that.
-                found = [loads, *(c for c in found if c.finding.cause not in ("host-stall", "main-process"))]
-            claims += found
-        if len(self.trainers) > len(self.groups):
-            self.trainers = {key: self.trainers[key] for key in self.groups}
+                implied = (Cause.HOST_STALL, Cause.MAIN_PROCESS)
+                claims = [loads, *(claim for claim in claims if claim.finding.cause not in implied)]
+            yield from claims
+
+    def _throttled(self) -> Iterator[Claim]:
         for watch in self.watches.values():
-            if watch.device.braked and not watch.device.trouble and (claim := throttled(node, watch.device)):
-                claims.append(claim)
-        claims += unused_devices(node, self.watches)
-        claims += memory_growth(node)
-        return claims
+            if watch.device.braked and not watch.device.trouble:
+                yield from filter(None, [throttled(self.node, watch.device)])
 
     def is_undecided(self) -> bool:
         node = self.node
-        if len(node.host.cores) < 3 or not all(name in node.collectors for name in node.sources.accelerators):
+        if len(node.host.cores) < DECISIVE_CORE_READINGS:
+            return True
+        if not all(name in node.collectors for name in node.sources.accelerators):
             return True
         for trainer, watches in self.groups.values():
             if any(not watch.warm and watch.began is not None for watch in watches):
                 return True
-            if (
-                trainer
-                and trainer.probed
-                and sum(m.end - m.start for m in trainer.moments) < DECISIVE_SECONDS
-            ):
+            if trainer and trainer.probed and trainer.probed_seconds < DECISIVE_SECONDS:
                 return True
         return any(watch.device.braked and len(watch.device.readings) < 2 for watch in self.watches.values())
 
     def _regroup(self) -> None:
-        node, before = self.node, self.watches
-        self.watches, self.groups = {}, {}
-        for device in node.devices.by_id.values():
-            if not node.is_ours(device):
+        before = self.watches
+        self.watches = {}
+        self.groups = {}
+        for device in self.node.devices.by_id.values():
+            if not self.node.is_ours(device):
                 continue
             watch = before.get(device.id)
             if not watch or watch.device is not device:
                 watch = StallWatch(device)
             self.watches[device.id] = watch
-            trainer = node.trainer_of(device)
-            watch.update(trainer.born if trainer else 0.0)
-            if device.held and device.measured:
-                key = trainer.pid if trainer else device.holders[0] if device.holders else device.id
-                watches = self.groups.setdefault(key, (trainer, []))[1]
-                watches.insert(0 if watch.warm and watches and not watches[0].warm else len(watches), watch)
-        for pid, trainer in node.processes.trainers.items():
-            if pid not in self.groups and trainer.family.workers and node.is_our_process(pid):
-                holds = [device for device in node.devices.by_id.values() if pid in device.holders]
-                if not any(device.measured for device in holds):
-                    self.groups[pid] = (trainer, [])
+            self._follow(watch)
+        self._add_trainers_without_devices()
+        if self.trainers.keys() != self.groups.keys():
+            self.trainers = {key: self.trainers.get(key) or TrainerWatch(key) for key in self.groups}
 
-    def _rivals(self, trainer: Trainer | None, troubled: list[Trainer], watches: list[StallWatch]) -> int:
+    def _follow(self, watch: StallWatch) -> None:
+        device = watch.device
+        trainer = self.node.trainer_of(device)
+        watch.update(trainer.born if trainer else 0.0)
+        if not device.held or not device.measured:
+            return
+        holder = holder_of(device, trainer)
+        group = self.groups.get(holder)
+        if not group:
+            self.groups[holder] = Group(trainer, [watch])
+        elif watch.warm and not group.watches[0].warm:
+            group.watches.insert(0, watch)
+        else:
+            group.watches.append(watch)
+
+    def _add_trainers_without_devices(self) -> None:
+        node = self.node
+        trainers = {group.trainer for group in self.groups.values()}
+        for pid, trainer in node.processes.trainers.items():
+            if trainer in trainers or not trainer.family.workers or not node.is_our_process(pid):
+                continue
+            held = [device for device in node.devices.by_id.values() if pid in device.holders]
+            if not any(device.measured for device in held):
+                self.groups[Holder(pid)] = Group(trainer, [])
+
+    def _rivals(self, group: Group, stalled: list[Group]) -> int:
         """How many trainers would draw on this one's free cores if each were given more workers."""
-        if not watches:
-            troubled = [other for other, held in self.groups.values() if other and not held]
-        if not trainer or len(troubled) < 2:
+        if not group.watches:
+            stalled = [other for other in self.groups.values() if not other.watches]
+        if not group.trainer or len(stalled) < 2:
             return 1
-        cores = parse_ranges(trainer.family.trainer.cores or "")
-        return max(1, sum(not cores.isdisjoint(parse_ranges(t.family.trainer.cores or "")) for t in troubled))
+        cores = _cores_of(group)
+        return max(1, sum(not cores.isdisjoint(_cores_of(other)) for other in stalled))
+
+
+def _is_stalled(group: Group) -> bool:
+    return any(watch.since is not None for watch in group.watches)
+
+
+def _cores_of(group: Group) -> frozenset[int]:
+    cores = group.trainer.family.trainer.cores if group.trainer else None
+    return parse_ranges(cores or "")

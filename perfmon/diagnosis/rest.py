@@ -4,6 +4,7 @@ from perfmon.diagnosis.evidence import Case, Stall
 from perfmon.diagnosis.stall import StallWatch
 from perfmon.model.node import NodeState
 from perfmon.model.trainer import Trainer
+from perfmon.model.waits import Wait
 
 REST_SECONDS = 30.0
 START_SECONDS = 30.0  # a first batch may take this long
@@ -22,12 +23,12 @@ def excuse(stall: Stall, case: Case | None) -> str | None:
     loader = case.during
     if (
         loader.running + loader.disk >= 0.05
-        or loader.main.get("disk")
+        or loader.main.get(Wait.DISK)
         or _peers_are_busy(stall.node, case.trainer)
     ):
         return None
     # A notebook or a server that waits for its user. It may spin while the device works.
-    waits_for_input = loader.main.get("input", 0.0) >= 0.6 * case.idle and loader.cpu < 1.15 - case.idle
+    waits_for_input = loader.main.get(Wait.INPUT, 0.0) >= 0.6 * case.idle and loader.cpu < 1.15 - case.idle
     does_nothing = long_rest and loader.cpu < 0.05 and not (case.workers and case.waits)
     return "resting" if waits_for_input or does_nothing else None
 
@@ -39,10 +40,10 @@ def is_overdue(node: NodeState, trainer: Trainer, watch: StallWatch) -> bool:
         return False
     if (watch.device.activity.idle_share(node.now - 4, node.now) or 0.0) < 0.8:
         return False
-    if _peers_are_busy(node, trainer) or (loader.main.get("disk", 0.0) >= 0.9 and loader.cpu < 0.02):
+    if _peers_are_busy(node, trainer) or (loader.main.get(Wait.DISK, 0.0) >= 0.9 and loader.cpu < 0.02):
         return True
     # Workers with nothing to do sleep in poll.
-    at_work = loader.running + loader.disk > 0.05 or loader.worker_waits.get("poll", 0.0) < 0.5
+    at_work = loader.running + loader.disk > 0.05 or loader.worker_waits.get(Wait.POLL, 0.0) < 0.5
     return bool(trainer.family.workers) and not trainer.family.guessed and at_work and loader.wait >= 0.8
 
 

@@ -5,14 +5,24 @@ from typing import NamedTuple
 from perfmon.model.activity import Activity, Dip
 from perfmon.model.devices import Device
 
-SUDDEN_WINDOW, SUDDEN_SECONDS = 3.0, 0.8  # this much idle time in that window is a stall
-STEADY_WINDOW, STEADY_SHARE = 8.0, 0.2  # and so is this share of a longer one
+# A stall begins with this much idle time in a short window, or this share of a longer one.
+SUDDEN_WINDOW, SUDDEN_SECONDS = 3.0, 0.8
+STEADY_WINDOW, STEADY_SHARE = 8.0, 0.2
+LEAST_STEADY_SECONDS = 4.0  # of readings, before a share counts as steady
+# It ends below the calm share, or after a lull below the mild one. The gap keeps it from flickering.
 CALM_SHARE, MILD_SHARE, LULL_SECONDS = 0.12, 0.17, 20.0
+LOSS_WINDOW = 10.0  # over which the share that it costs is given
 WARM_SECONDS = 1.5  # of work, before which a pause is still start-up
 WARM_SPAN = 2.5  # or this long doing a little work again and again
+START_UP_DIP_SECONDS = 1.0
+TRACE_SECONDS = 0.05  # of work in a dip: less is none
 LONG_DIP_SECONDS = 1.5
+PAUSE_SECONDS = 0.6  # a shorter dip may be the gap after a step
+DOMINANT_SHARE = 0.6  # of the idle time, for one dip to be the whole stall
 DIP_MEMORY = 90.0
 ALIKE = 3.0  # dips within this factor in length are of one kind
+CYCLE_MARGIN = 1.3  # a window this many periods long surely holds a whole cycle
+ONSET_STEP = 0.25
 
 
 class Rhythm(NamedTuple):
@@ -24,11 +34,8 @@ class Rhythm(NamedTuple):
 def dips_like(activity: Activity, dip: Dip, since: float) -> list[Dip]:
     """The recent dips of about its length, itself included."""
     since = max(since, dip.start - DIP_MEMORY)
-    return [
-        d
-        for d in activity.dips
-        if d.start >= since and dip.seconds / ALIKE <= d.seconds <= dip.seconds * ALIKE
-    ]
+    shortest, longest = dip.seconds / ALIKE, dip.seconds * ALIKE
+    return [other for other in activity.dips if other.start >= since and shortest <= other.seconds <= longest]
 
 
 class StallWatch:
@@ -41,35 +48,41 @@ class StallWatch:
         self._held_since = -1.0
 
     def update(self, holder_born: float) -> None:
-        device, activity = self.device, self.device.activity
+        device = self.device
         if device.held_since != self._held_since or not device.held:
-            self._held_since, self.began, self.warm, self.since = device.held_since, None, False, None
+            self._held_since = device.held_since
+            self.began = self.since = None
+            self.warm = False
         if not device.held or not device.measured:
             self.since = None
             return
         if not self.warm:
             self._warm_up(max(device.held_since, holder_born))
-        if not self.warm or self.began is None:
-            return
-        end = activity.end
-        known, idle = activity.between(max(self.began, end - STEADY_WINDOW), end)
+        if self.warm and self.began is not None:
+            self._judge(self.began)
+
+    def _judge(self, began: float) -> None:
+        activity = self.device.activity
+        known, idle = activity.between(max(began, activity.end - STEADY_WINDOW), activity.end)
         if self.since is None and idle < min(SUDDEN_SECONDS, STEADY_SHARE * known):
             return
-        rhythm = self._rhythm(self.began)
-        self.window = max(SUDDEN_WINDOW, 1.3 * rhythm.period) if rhythm else SUDDEN_WINDOW
+        rhythm = self._rhythm(began)
+        self.window = max(SUDDEN_WINDOW, CYCLE_MARGIN * rhythm.period) if rhythm else SUDDEN_WINDOW
         if self._is_calm(rhythm):
             self.since = None
-        elif self.since is None:
-            steady = (
-                known >= 4
-                and self._share(self.window) >= MILD_SHARE
-                and self._share(max(STEADY_WINDOW, self.window)) >= STEADY_SHARE
-            )
-            sudden = activity.idle_seconds(max(self.began, end - SUDDEN_WINDOW), end) >= SUDDEN_SECONDS
-            # A short gap after each long step is that job's normal life.
-            usual = rhythm is not None and rhythm.share < STEADY_SHARE and not rhythm.is_long
-            if steady or (sudden and not usual):
-                self.since = self._onset(self.began)
+        elif self.since is None and (self._is_steady(known) or self._is_sudden(began, rhythm)):
+            self.since = self._onset(began)
+
+    def _is_steady(self, known_seconds: float) -> bool:
+        if known_seconds < LEAST_STEADY_SECONDS or self._share(self.window) < MILD_SHARE:
+            return False
+        return self._share(max(STEADY_WINDOW, self.window)) >= STEADY_SHARE
+
+    def _is_sudden(self, began: float, rhythm: Rhythm | None) -> bool:
+        if rhythm and rhythm.share < STEADY_SHARE and not rhythm.is_long:
+            return False  # a short gap after each long step is that job's normal life
+        activity = self.device.activity
+        return activity.idle_seconds(max(began, activity.end - SUDDEN_WINDOW), activity.end) >= SUDDEN_SECONDS
 
     def _warm_up(self, held_since: float) -> None:
         activity = self.device.activity
@@ -77,30 +90,36 @@ class StallWatch:
         if began is None:
             return
         for dip in activity.dips:
-            # Loading weights, then a long wait, then training: the run begins after the wait.
-            lone = dip.start >= began and dip.seconds >= 1 and len(dips_like(activity, dip, held_since)) < 2
-            if lone and self._work(began, dip.start) < WARM_SECONDS and self._work(dip.start, dip.end) < 0.05:
-                if dip.open:
-                    self.began = began
-                    return
-                began = dip.end
+            if not self._is_start_up(dip, began, held_since):
+                continue
+            if dip.open:
+                self.began = began
+                return
+            began = dip.end
         self.began = began
-        self.warm = self._work(began, activity.end) >= WARM_SECONDS or (
-            activity.end - began >= WARM_SPAN and self._keeps_working(began)
-        )
+        self.warm = self._work(began, activity.end) >= WARM_SECONDS or self._keeps_working(began)
+
+    def _is_start_up(self, dip: Dip, began: float, held_since: float) -> bool:
+        """Loading weights, then a long wait, then training: the run begins after the wait."""
+        if dip.start < began or dip.seconds < START_UP_DIP_SECONDS:
+            return False
+        if len(dips_like(self.device.activity, dip, held_since)) > 1:
+            return False
+        return self._work(began, dip.start) < WARM_SECONDS and self._work(dip.start, dip.end) < TRACE_SECONDS
 
     def _work(self, start: float, end: float) -> float:
-        known, idle = self.device.activity.between(start, end)
-        return known - idle
+        return self.device.activity.between(start, end).busy
 
     def _keeps_working(self, began: float) -> bool:
         activity = self.device.activity
-        last = activity.dips[-1] if activity.dips else None
-        return self._work(began + WARM_SPAN - 1, activity.end) > 0.005 or bool(
-            last and len(dips_like(activity, last, began)) > 1
-        )
+        if activity.end - began < WARM_SPAN:
+            return False
+        if self._work(began + WARM_SPAN - 1, activity.end) > TRACE_SECONDS / 10:
+            return True
+        return bool(activity.dips) and len(dips_like(activity, activity.dips[-1], began)) > 1
 
     def _share(self, seconds: float) -> float:
+        """Idle, over the last `seconds`."""
         activity = self.device.activity
         return activity.idle_share(max(self.began or 0.0, activity.end - seconds), activity.end) or 0.0
 
@@ -110,62 +129,69 @@ class StallWatch:
         recent = [dip for dip in activity.dips if dip.end > activity.end - DIP_MEMORY and dip.start >= began]
         if not recent:
             return None
-        alike = dips_like(activity, max(recent[-3:], key=lambda dip: dip.seconds), began)[-4:]
+        longest = max(recent[-3:], key=lambda dip: dip.seconds)
+        alike = dips_like(activity, longest, began)[-4:]
         if len(alike) < 2:
             return None
-        span = alike[-1].start - alike[0].start
-        period = span / (len(alike) - 1)
-        if activity.end - alike[-1].end > 2 * period + SUDDEN_WINDOW:
+        period = (alike[-1].start - alike[0].start) / (len(alike) - 1)
+        has_ceased = activity.end - alike[-1].end > 2 * period + SUDDEN_WINDOW
+        if has_ceased:
             return None
         share = activity.idle_share(alike[0].start, alike[-1].start) or 0.0
         return Rhythm(period, share, alike[-2].seconds >= LONG_DIP_SECONDS)
 
     def _is_calm(self, rhythm: Rhythm | None) -> bool:
-        activity, recent = self.device.activity, self._share(self.window)
-        if rhythm and rhythm.is_long:  # the stall stands between long dips only if they cost enough
-            return (
-                recent < rhythm.share / 2
-                if rhythm.share >= CALM_SHARE
-                else self._share(SUDDEN_WINDOW) < CALM_SHARE
-            )
+        recent = self._share(self.window)
+        if rhythm and rhythm.is_long:
+            if rhythm.share >= CALM_SHARE:  # the dips cost enough for the stall to stand between them
+                return recent < rhythm.share / 2
+            return self._share(SUDDEN_WINDOW) < CALM_SHARE
         if self.since is None:
             return recent < CALM_SHARE
-        if activity.pause and activity.pause.seconds >= SUDDEN_SECONDS:
+        pause = self.device.activity.pause
+        if pause and pause.seconds >= SUDDEN_SECONDS:
             return False
-        # Some healthy jobs never get below the calm share. A steep fall, or a long lull, will do for them.
+        return recent < CALM_SHARE or self._has_eased(recent, self.since)
+
+    def _has_eased(self, recent: float, since: float) -> bool:
+        """Some healthy jobs never get below the calm share. A steep fall, or a long lull, will do."""
+        if recent < MILD_SHARE and self.lost_share() > 2 * MILD_SHARE:
+            return True
         lull = max(LULL_SECONDS, 2.5 * self.window)
-        fell = recent < MILD_SHARE and self.lost_share() > 2 * MILD_SHARE
-        return (
-            recent < CALM_SHARE
-            or fell
-            or (activity.end - self.since > lull and self._share(lull) < MILD_SHARE)
-        )
+        return self.device.activity.end - since > lull and self._share(lull) < MILD_SHARE
 
     def _onset(self, began: float) -> float:
+        """Back to the last calm window, and from there forward to the first idle moment."""
         activity = self.device.activity
-        time, earliest = activity.end, max(began, activity.start, activity.end - DIP_MEMORY)
+        earliest = max(began, activity.start, activity.end - DIP_MEMORY)
+        time = activity.end
         while time > earliest and (activity.idle_share(time - SUDDEN_WINDOW, time) or 0.0) >= CALM_SHARE:
-            time -= 0.25
+            time -= ONSET_STEP
         time = max(earliest, time - 1)
-        while time < activity.end - 0.5 and (activity.idle_share(time, time + 0.25) or 0.0) < STEADY_SHARE:
-            time += 0.25
-        return next((max(earliest, dip.start) for dip in activity.dips if dip.start <= time <= dip.end), time)
+        latest = activity.end - 2 * ONSET_STEP
+        while time < latest and (activity.idle_share(time, time + ONSET_STEP) or 0.0) < STEADY_SHARE:
+            time += ONSET_STEP
+        for dip in activity.dips:
+            if dip.start <= time <= dip.end:
+                return max(earliest, dip.start)
+        return time
 
     def lost_share(self) -> float:
         activity = self.device.activity
-        start = max(self.since or 0.0, activity.end - max(10.0, 3 * self.window))
+        start = max(self.since or 0.0, activity.end - max(LOSS_WINDOW, 3 * self.window))
         return activity.idle_share(start, activity.end) or 0.0
 
     def is_one_pause(self) -> bool:
         """Whether the stall is a single long gap, and not something that recurs."""
         activity = self.device.activity
         start = max(self.since or 0.0, activity.end - STEADY_WINDOW)
-        longest = max(
-            (dip for dip in activity.dips if dip.end > start), key=lambda d: d.seconds, default=None
-        )
-        if not longest or longest.seconds < 0.6:
+        recent = [dip for dip in activity.dips if dip.end > start]
+        longest = max(recent, key=lambda dip: dip.seconds, default=None)
+        if not longest or longest.seconds < PAUSE_SECONDS:
             return False
         gap = longest.end - max(start, longest.start)
-        dominant = longest.open or gap >= 0.6 * activity.idle_seconds(start, activity.end)
-        silent = self._work(longest.start, longest.end) < 0.5 + 0.01 * longest.seconds
-        return dominant and silent and len(dips_like(activity, longest, self.began or 0.0)) < 2
+        if not longest.open and gap < DOMINANT_SHARE * activity.idle_seconds(start, activity.end):
+            return False
+        # A dip's coarse samples may hide short steps. Allow for its edges, and for noise in a long one.
+        hides_steps = self._work(longest.start, longest.end) >= 0.5 + 0.01 * longest.seconds
+        return not hides_steps and len(dips_like(activity, longest, self.began or 0.0)) < 2

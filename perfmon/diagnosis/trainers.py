@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
-from perfmon.diagnosis.claims import UNNAMED, Claim
+from perfmon.diagnosis.claims import UNNAMED, Claim, Subject, Topic
 from perfmon.diagnosis.evidence import Case, Stall
 from perfmon.diagnosis.rest import excuse, is_overdue
 from perfmon.diagnosis.rules.loader import RULES, host_stall
 from perfmon.diagnosis.rules.pauses import Pauses, pause_finding
 from perfmon.diagnosis.stall import STEADY_SHARE, StallWatch
 from perfmon.model.devices import name_devices
+from perfmon.model.loader import ProbeInterval
 from perfmon.model.node import NodeState
 from perfmon.model.snapshot import Finding
-from perfmon.model.trainer import Moment, Trainer
+from perfmon.model.trainer import Trainer
 
 EVIDENCE_SECONDS = 8.0
 LEAST_LOOK_SECONDS = 1.8
@@ -59,7 +60,7 @@ class TrainerWatch:
         stall = Stall(node, trainer, devices, lost, one_pause=False)
         return Claim(
             node.name,
-            ("pauses", self.key),
+            Subject(Topic.PAUSES, self.key),
             pause_finding(stall, self._pauses, rhythm[0] if rhythm else None),
             name_devices(devices),
             series[0].dip.start,
@@ -116,7 +117,15 @@ class TrainerWatch:
 
         until = watch.device.activity.end
         return [
-            Claim(node.name, ("stall", self.key), self._last[1], name_devices(devices), since, until, loss)
+            Claim(
+                node.name,
+                Subject(Topic.STALL, self.key),
+                self._last[1],
+                name_devices(devices),
+                since,
+                until,
+                loss,
+            )
         ]
 
     def _explain(self, stall: Stall, watch: StallWatch, since: float, rivals: int) -> Finding | None:
@@ -163,7 +172,7 @@ class TrainerWatch:
         return [
             Claim(
                 node.name,
-                ("stall", self.key),
+                Subject(Topic.STALL, self.key),
                 finding,
                 f"process {trainer.pid}",
                 self._waiting_since,
@@ -176,9 +185,9 @@ class TrainerWatch:
 def _gather(stall: Stall, trainer: Trainer, watch: StallWatch, since: float, rivals: int) -> Case | None:
     activity = watch.device.activity
     start = max(since + 0.5, stall.node.now - max(EVIDENCE_SECONDS, 1.5 * watch.window))
-    idle = {m.end: activity.idle_share(m.start, m.end) or 0.0 for m in trainer.moments if m.end > start}
+    idle = {m.end: activity.idle_share(m.start, m.end) or 0.0 for m in trainer.intervals if m.end > start}
 
-    def idleness(moment: Moment) -> float:
+    def idleness(moment: ProbeInterval) -> float:
         return idle[moment.end]
 
     during, overall = trainer.loader(start, idleness), trainer.loader(start)

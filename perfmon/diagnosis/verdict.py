@@ -5,21 +5,26 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from perfmon.diagnosis.claims import WARNINGS, severity
+from perfmon.causes import WARNINGS, Cause
+from perfmon.diagnosis.claims import severity
 from perfmon.diagnosis.node import NodeDiagnosis
 from perfmon.diagnosis.stall import CALM_SHARE
 from perfmon.model.devices import Device, name_devices
-from perfmon.model.snapshot import Finding, HostView, NodeView, Verdict
-from perfmon.samples.devices import Gpu
+from perfmon.model.snapshot import DeviceState, Finding, HostView, NodeView, Verdict, VerdictState
 from perfmon.text import plural
 from perfmon.units import duration, share
 
-_BLAMED = {"throttled": "throttled", "unused-device": "unused", "little-device-work": "underfed"}
+_BLAMED = {
+    "throttled": "throttled",
+    Cause.UNUSED_DEVICE: "unused",
+    Cause.LITTLE_DEVICE_WORK: "underfed",
+    Cause.DEVICE_FAULT: "unknown",
+}
 
 
 def device_states(
     diagnosis: NodeDiagnosis, findings: Sequence[Finding], waiting: frozenset[str]
-) -> dict[str, str]:
+) -> dict[str, DeviceState]:
     """Each is one of: working, stalled, waiting (for a straggler), throttled, unused, underfed,
     starting, compiling, resting, free, other (not ours) and unknown."""
     states = {}
@@ -49,11 +54,11 @@ def device_states(
         states |= {
             device: _BLAMED.get(finding.cause, "stalled") for device in finding.devices if device in states
         }
-    return states
+    return {device: DeviceState(state) for device, state in states.items()}
 
 
 def verdict_of(finding: Finding) -> Verdict:
-    state = "warning" if finding.cause in WARNINGS else "stall"
+    state = VerdictState.WARNING if finding.cause in WARNINGS else VerdictState.STALL
     return Verdict(state=state, summary=finding.summary, evidence=finding.evidence)
 
 
@@ -80,7 +85,7 @@ def job_verdict(nodes: Sequence[NodeView]) -> tuple[Verdict, list[Finding]]:
         (percent, f"{label} on {node.name}") for node in nodes for label, percent in working_devices(node)
     ]
     if not busy:
-        state = "unknown" if not states else states.most_common(1)[0][0]
+        state = VerdictState.UNKNOWN if not states else states.most_common(1)[0][0]
         return Verdict(
             state=state,
             summary=f"{plural(len(nodes), 'node')}, and no accelerator at work",
@@ -90,7 +95,7 @@ def job_verdict(nodes: Sequence[NodeView]) -> tuple[Verdict, list[Finding]]:
     summary = f"{plural(len(busy), 'device')} on {plural(len(nodes) - len(silent), 'node')}"
     summary += f", busy {mean:.0f}% of the time"
     return Verdict(
-        state="healthy",
+        state=VerdictState.HEALTHY,
         summary=summary,
         evidence=(f"the lowest is {lowest[1]} at {lowest[0]:.0f}%", *evidence),
     ), []
@@ -118,7 +123,9 @@ def verdict(
     node = diagnosis.node
     if node.is_stale(now):
         silence = f"No readings for {duration(now - node.now)}" if node.now else "No readings yet"
-        return Verdict(state="unknown", summary=silence, evidence=tuple(filter(None, [node.link_trouble])))
+        return Verdict(
+            state=VerdictState.UNKNOWN, summary=silence, evidence=tuple(filter(None, [node.link_trouble]))
+        )
     if findings:
         return verdict_of(findings[0])
     cores: tuple[str, ...] = ()
@@ -129,19 +136,14 @@ def verdict(
         by_state.setdefault(states[device.id], []).append(device)
     if waiting := by_state.get("waiting"):
         return Verdict(
-            state="stall", summary=f"{name_devices(waiting)}: held up by another node", evidence=cores
+            state=VerdictState.STALL,
+            summary=f"{name_devices(waiting)}: held up by another node",
+            evidence=cores,
         )
-    for device in node.devices.gpus:
-        gpu = device.reading
-        if isinstance(gpu, Gpu) and gpu.status in ("lost", "hung") and node.is_ours(device):
-            evidence = (*filter(None, [gpu.note]), *cores)
-            return Verdict(
-                state="warning",
-                summary=f"{device.label} is {gpu.status}, and cannot be judged",
-                evidence=evidence,
-            )
     if new := [w.device for w in diagnosis.watches.values() if w.since and len(w.device.readings) < 2]:
-        return Verdict(state="starting", summary=f"{name_devices(new)}: taking a first look at the idle time")
+        return Verdict(
+            state=VerdictState.STARTING, summary=f"{name_devices(new)}: taking a first look at the idle time"
+        )
     if working := [device for device in by_state.get("working", ()) if device.id in diagnosis.watches]:
         resting = by_state.get("resting")
         return _healthy(
@@ -153,17 +155,19 @@ def verdict(
         ("resting", "held, but given no work"),
     ):
         if state in by_state:
-            headline = "resting" if state == "resting" else "starting"
+            headline = VerdictState.RESTING if state == "resting" else VerdictState.STARTING
             return Verdict(
                 state=headline, summary=f"{name_devices(by_state[state])}: {words}", evidence=cores
             )
     if unknown := by_state.get("unknown"):
         why = unknown[0].trouble or getattr(unknown[0].reading, "note", None)
         summary = f"{name_devices(unknown)}: activity cannot be read"
-        return Verdict(state="unknown", summary=summary, evidence=(*([why] if why else []), *cores))
+        return Verdict(
+            state=VerdictState.UNKNOWN, summary=summary, evidence=(*([why] if why else []), *cores)
+        )
     if by_state:
         whose = "No process of this job" if "other" in by_state else "No process"
-        return Verdict(state="idle", summary=f"{whose} holds an accelerator", evidence=cores)
+        return Verdict(state=VerdictState.IDLE, summary=f"{whose} holds an accelerator", evidence=cores)
     return _host_only(diagnosis, cores)
 
 
@@ -173,7 +177,7 @@ def _healthy(working: list[Device], cores: tuple[str, ...]) -> Verdict:
     lowest = min(range(len(busy)), key=busy.__getitem__)
     spread = (f"the lowest is {working[lowest].label} at {share(busy[lowest])}",) if len(working) > 1 else ()
     summary = f"{name_devices(working)} {verb} busy {share(sum(busy) / len(busy))} of the time"
-    return Verdict(state="healthy", summary=summary, evidence=(*spread, *cores))
+    return Verdict(state=VerdictState.HEALTHY, summary=summary, evidence=(*spread, *cores))
 
 
 def _host_only(diagnosis: NodeDiagnosis, cores: tuple[str, ...]) -> Verdict:
@@ -181,8 +185,12 @@ def _host_only(diagnosis: NodeDiagnosis, cores: tuple[str, ...]) -> Verdict:
         c for name in diagnosis.node.sources.accelerators if (c := diagnosis.node.collectors.get(name))
     ]
     if failed := [f"{c.name}: {c.message}" for c in sources if c.status == "failed"]:
-        return Verdict(state="unknown", summary="No accelerator could be read", evidence=(*failed, *cores))
+        return Verdict(
+            state=VerdictState.UNKNOWN, summary="No accelerator could be read", evidence=(*failed, *cores)
+        )
     looked = (f"looked for {', '.join(c.name for c in sources)}",) if sources else ()
     return Verdict(
-        state="host", summary="No accelerator found, so this is the host alone", evidence=(*cores, *looked)
+        state=VerdictState.HOST,
+        summary="No accelerator found, so this is the host alone",
+        evidence=(*cores, *looked),
     )

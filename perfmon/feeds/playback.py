@@ -5,7 +5,7 @@ import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 
-from perfmon.diagnosis.claims import Episode
+from perfmon.diagnosis.episodes import Episode
 from perfmon.feeds.player import Player, Stalls, Survey
 from perfmon.monitor import Monitor
 from perfmon.recording.recorder import Recorder

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 
 from perfmon.causes import PERIODIC, WARNINGS
-from perfmon.diagnosis.claims import Episode
+from perfmon.diagnosis.episodes import Episode
 from perfmon.model.devices import HISTORY
 from perfmon.monitor import Monitor
 from perfmon.recording.source import Source

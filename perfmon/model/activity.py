@@ -5,11 +5,13 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-KEEP_POINTS = 900
+KEEP_POINTS = 900  # two and a half minutes of NVML's finest samples
+TRACE_SECONDS = 0.005  # less work than this is rounding
 JITTER_SECONDS = 0.6  # readings this close to each other are taken as contiguous
-DIP_SECONDS = 0.3
-FINE_SECONDS = 0.4
+DIP_SECONDS = 0.3  # two fine samples
+FINE_SECONDS = 0.4  # a sample that covers less is a fine one
 # A pause reads about zero in fine samples, but shares a coarse sample with the work around it.
 FINE_DIP_PERCENT, COARSE_DIP_PERCENT = 5, 40
 
@@ -25,6 +27,17 @@ class Dip:
     @property
     def seconds(self) -> float:
         return self.end - self.start
+
+
+class Span(NamedTuple):
+    """Seconds."""
+
+    known: float
+    idle: float
+
+    @property
+    def busy(self) -> float:
+        return self.known - self.idle
 
 
 class Activity:
@@ -81,9 +94,9 @@ class Activity:
         self.end = time
 
     def _close_dip(self) -> None:
-        if self.dips and (last := self.dips[-1]).open:
-            last.open = False
-            if last.seconds < DIP_SECONDS:
+        if pause := self.pause:
+            pause.open = False
+            if pause.seconds < DIP_SECONDS:
                 self.dips.pop()
 
     def totals(self, time: float) -> tuple[float, float]:
@@ -103,20 +116,20 @@ class Activity:
             busy[before] + part * (busy[after] - busy[before]),
         )
 
-    def between(self, start: float, end: float) -> tuple[float, float]:
-        """Known and idle seconds."""
+    def between(self, start: float, end: float) -> Span:
         known_before, busy_before = self.totals(start)
         known, busy = self.totals(end)
         known -= known_before
-        return known, max(0.0, known - (busy - busy_before))
+        return Span(known, max(0.0, known - (busy - busy_before)))
 
     def idle_seconds(self, start: float, end: float) -> float:
-        return self.between(start, end)[1]
+        return self.between(start, end).idle
 
     def idle_share(self, start: float, end: float) -> float | None:
         known, idle = self.between(start, end)
         return idle / known if known > 1e-3 else None
 
     def first_work_after(self, time: float) -> float | None:
-        index = bisect_left(self._busy, self.totals(time)[1] + 0.005)
+        _, busy = self.totals(time)
+        index = bisect_left(self._busy, busy + TRACE_SECONDS)
         return max(time, self._times[index - 1]) if 0 < index < len(self._times) else None

@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from perfmon.model.devices import Device, Devices
 from perfmon.model.host import HostState, rate
-from perfmon.model.processes import ProcessState
+from perfmon.model.processes import ProcessState, TimedFootprint
 from perfmon.model.snapshot import CollectorView
 from perfmon.model.trainer import Trainer
 from perfmon.samples import LINK_SOURCE, Sample, Sources, Status, Tick
-from perfmon.samples.devices import Gpu, GpuDetails, Gpus, Tiles
+from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.host import CoreTimes, Host
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
@@ -73,7 +73,7 @@ class NodeState:
             case Footprints():
                 self.processes.footprints = {footprint.pid: footprint for footprint in reading.processes}
             case WorkerMemory():
-                self.processes.worker_memory.append((time, reading.worker))
+                self.processes.worker_memory.append(TimedFootprint(time, reading.worker))
             case MpiSamples():
                 self.processes.add_mpi(time, reading)
             case Jobs():
@@ -160,17 +160,16 @@ class NodeState:
 
     def trainer_of(self, device: Device) -> Trainer | None:
         """Of several holders, the one most likely to be doing the work."""
-        trainers = [t for pid in device.holders if (t := self.processes.trainers.get(pid))]
+        known = self.processes.trainers
+        trainers = [known[pid] for pid in device.holders if pid in known]
         if len(trainers) < 2:
             return trainers[0] if trainers else None
-        gpu = device.reading
-        memory = {p.pid: p.memory_bytes or 0 for p in gpu.processes or ()} if isinstance(gpu, Gpu) else {}
         return max(
             trainers,
-            key=lambda t: (
-                self.is_our_process(t.pid),
-                t.pid in device.seen_working,
-                bool(t.family.workers),
-                memory.get(t.pid, 0),
+            key=lambda trainer: (
+                self.is_our_process(trainer.pid),
+                trainer.pid in device.seen_working,
+                bool(trainer.family.workers),
+                device.memory_of(trainer.pid) or 0,
             ),
         )

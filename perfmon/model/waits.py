@@ -2,39 +2,74 @@
 
 from functools import lru_cache
 
+from perfmon.words import Word
+
+
+class Wait(Word):
+    RUNNING = "running"
+    STOPPED = "stopped"
+    INPUT = "input"  # an event loop, a listening socket or a terminal
+    DISK = "disk"
+    POLL = "poll"  # where PyTorch waits for a batch; also any socket that has a time-out
+    FUTEX = "futex"  # a lock, or another thread
+    SOCKET = "socket"
+    CHILD = "child"  # a subprocess or a pipe
+    TIMER = "timer"
+    ASLEEP = "asleep"  # for a reason that is not known
+
+
+Shares = dict[Wait, float]
+
 # Names vary by kernel, so each kind is matched by fragments. The first match counts.
-_KINDS = (
-    ("input", ("ep_poll", "epoll", "inet_csk_accept", "n_tty_read")),
+_FRAGMENTS = {
+    Wait.INPUT: ("ep_poll", "epoll", "inet_csk_accept", "n_tty_read"),
     # Lustre and FUSE wait in states S and I, not D.
-    (
-        "disk",
-        ("nfs", "rpc_wait", "ptlrpc", "ldlm_", "cl_sync_io", "osc_", "fuse_", "request_wait_answer", "ceph_"),
+    Wait.DISK: (
+        "nfs",
+        "rpc_wait",
+        "ptlrpc",
+        "ldlm_",
+        "cl_sync_io",
+        "osc_",
+        "fuse_",
+        "request_wait_answer",
+        "ceph_",
     ),
-    ("poll", ("poll", "do_select", "unix_stream_")),
-    ("futex", ("futex",)),
-    ("socket", ("wait_woken", "sk_wait", "tcp_", "inet_wait", "skb_wait")),
-    ("child", ("do_wait", "wait4", "pipe_read", "pipe_wait", "vfork", "kernel_clone")),
-    ("timer", ("nanosleep",)),
-)
+    Wait.POLL: ("poll", "do_select", "unix_stream_"),
+    Wait.FUTEX: ("futex",),
+    Wait.SOCKET: ("wait_woken", "sk_wait", "tcp_", "inet_wait", "skb_wait"),
+    Wait.CHILD: ("do_wait", "wait4", "pipe_read", "pipe_wait", "vfork", "kernel_clone"),
+    Wait.TIMER: ("nanosleep",),
+}
+_MEMORY_LOCKS = ("rwsem", "vma_")
 
 
 @lru_cache(maxsize=512)
-def kind_of(look: str) -> str:
-    """One of running, stopped, asleep (reason unknown) and the kinds above."""
+def kind_of(look: str) -> Wait:
+    """`look` is a state's letter and, after a space, the function."""
     state, _, wchan = look.partition(" ")
     if state == "R":
-        return "running"
+        return Wait.RUNNING
     if state in ("T", "t"):
-        return "stopped"
-    kind = next((kind for kind, parts in _KINDS if any(part in wchan for part in parts)), "asleep")
-    if state in ("D", "I") and kind != "child":  # vfork waits in D too
-        return "asleep" if "rwsem" in wchan or "vma_" in wchan else "disk"
-    return kind
+        return Wait.STOPPED
+    kind = _kind_by_name(wchan)
+    if state not in ("D", "I") or kind == Wait.CHILD:  # vfork waits in D too
+        return kind
+    if any(lock in wchan for lock in _MEMORY_LOCKS):
+        return Wait.ASLEEP
+    return Wait.DISK
 
 
-def shares_by_kind(looks: dict[str, int]) -> dict[str, float]:
+def _kind_by_name(wchan: str) -> Wait:
+    for kind, fragments in _FRAGMENTS.items():
+        if any(fragment in wchan for fragment in fragments):
+            return kind
+    return Wait.ASLEEP
+
+
+def shares_by_kind(looks: dict[str, int]) -> Shares:
     total = sum(looks.values())
-    shares: dict[str, float] = {}
+    shares: Shares = {}
     for look, count in looks.items():
         if count > 0 and total > 0:
             kind = kind_of(look)

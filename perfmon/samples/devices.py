@@ -40,7 +40,7 @@ class Gpu(Record, frozen=True):
     name: str | None = None
     vendor: str = "nvidia"
     pci_address: str | None = None  # 0000:0a:00.0
-    status: DeviceStatus = DeviceStatus.OK
+    status: str = DeviceStatus.OK  # not typed so, or a word that we lack would cost a file its readings
     note: str | None = None  # why figures are missing
     sm_percent: float | None = None
     # The driver's own finer samples since the last reading: oldest first, evenly spread over

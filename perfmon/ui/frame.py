@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from perfmon.diagnosis.claims import Episode
+from perfmon.diagnosis.episodes import Episode
 from perfmon.model.snapshot import NodeView, Snapshot
 from perfmon.monitor import Trends
 

@@ -6,7 +6,7 @@ from dataclasses import replace as changed
 from msgspec.structs import replace
 
 from perfmon.causes import Cause
-from perfmon.diagnosis.claims import Episode
+from perfmon.diagnosis.episodes import Episode
 from perfmon.model.snapshot import Finding, NodeView, Verdict, VerdictState
 from perfmon.monitor import Trends
 from perfmon.ui.frame import Choices, Drawn, Frame

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from perfmon.diagnosis.verdict import job_verdict
 from perfmon.monitor import Monitor
 from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
@@ -155,3 +156,27 @@ def test_rare_dips_each_show_and_are_listed_as_one_episode():
 def test_a_lost_gpu_is_a_warning_beside_healthy_ones():
     view = play([(gpu(99), gpu(None, 1, status="lost", processes=None))] * 5)[-1]
     assert view.verdict.state == "warning" and "GPU 1 is lost" in view.verdict.summary
+
+
+def test_a_lost_gpu_on_one_of_several_nodes_leads_the_jobs_verdict():
+    monitor = Monitor()
+    for time in range(1000, 1006):
+        for name, reading in (("a", gpu(99)), ("b", gpu(None, status="lost", processes=None))):
+            monitor.add(Sample(name, "nvml", time, time, Gpus((reading,))))
+            monitor.add(Sample(name, "clock", time, time, Tick(1.0)))
+    verdict, findings = job_verdict(monitor.snapshot().nodes)
+    assert (verdict.state, verdict.summary) == ("warning", "b: GPU 0 is lost, and cannot be judged")
+    assert [finding.cause for finding in findings] == ["device-fault"]
+
+
+def test_two_short_stalls_an_hour_apart_are_two_episodes():
+    monitor = Monitor()
+    play([gpu(100)] * 20 + [gpu(0)] * 3 + [gpu(100)] * 3600 + [gpu(0)] * 3 + [gpu(100)] * 9, monitor=monitor)
+    assert [(episode.period, round(episode.lost_seconds)) for episode in monitor.episodes] == [(None, 3)] * 2
+
+
+def test_each_vendors_gpus_have_labels_of_their_own():
+    amd = [replace(gpu(20, n, vendor="amd", processes=(GpuProcess(9),)), id=f"amd{n}") for n in range(2)]
+    view = play([(gpu(99), gpu(99, 1), *amd)] * 8)[-1]
+    assert [each.label for each in view.gpus] == ["GPU 0", "GPU 1", "AMD 0", "AMD 1"]
+    assert view.findings[0].summary.startswith("AMD GPUs 0-1 are idle 80%")

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable
 
+from perfmon.causes import Cause
 from perfmon.diagnosis.evidence import Case, Stall
 from perfmon.diagnosis.rules.pauses import SAVE_ADVICE
 from perfmon.model.snapshot import Finding
+from perfmon.model.waits import Wait
 from perfmon.text import plural
 from perfmon.units import format_ranges, parse_ranges, rate, share
 
@@ -19,10 +21,10 @@ WRITE_BYTES_PER_SECOND = 20e6
 
 NOT_WORKERS = "more workers will not help"
 _BLOCKED_ON = {
-    "futex": "on a lock or another thread",
-    "socket": "on a socket",
-    "child": "on a subprocess or a pipe",
-    "timer": "in sleep()",
+    Wait.FUTEX: "on a lock or another thread",
+    Wait.SOCKET: "on a socket",
+    Wait.CHILD: "on a subprocess or a pipe",
+    Wait.TIMER: "in sleep()",
 }
 
 
@@ -38,7 +40,7 @@ def slow_storage(case: Case) -> Finding | None:
     rates = [case.stall.node.processes.read_rate(pid) for pid in loader.active]
     reading = sum(value for value in rates if value)
     return case.stall.finding(
-        "slow-storage",
+        Cause.SLOW_STORAGE,
         "the loader waits for storage",
         [
             case.waiting(),
@@ -75,7 +77,7 @@ def too_few_cores(case: Case) -> Finding | None:
         return None
     limit, advice = _core_limit(case)
     why = "the loader has too few cores" if case.may_wait else "the trainer has too few cores"
-    return case.stall.finding("too-few-cores", why, [case.waiting(), who, limit], advice)
+    return case.stall.finding(Cause.TOO_FEW_CORES, why, [case.waiting(), who, limit], advice)
 
 
 def _core_limit(case: Case) -> tuple[str, str]:
@@ -100,7 +102,7 @@ def _core_limit(case: Case) -> tuple[str, str]:
     shared = f"{listed} allowed, {case.free_cores or 0:.1f} free"
     shared += f", for {case.rivals} ranks" if case.rivals > 1 else ""
     if node.job:
-        return shared, f"Ask for --cpus-per-task={wanted}, on both sbatch and srun; {NOT_WORKERS}"
+        return shared, f"Ask for {node.job.scheduler.ask_for_cores(wanted)}; {NOT_WORKERS}"
     if cores < given:
         advice = f"Widen the job's affinity (taskset, numactl, KMP_AFFINITY); {NOT_WORKERS}"
         return f"pinned to {listed} of {len(given)}", advice
@@ -120,7 +122,7 @@ def too_few_workers(case: Case) -> Finding | None:
     allowed = plural(case.quota or len(case.cores), "allowed core")
     room = None if free is None else f"{free:.{0 if free >= 10 else 1}f} of {allowed} free"
     return case.stall.finding(
-        "too-few-workers",
+        Cause.TOO_FEW_WORKERS,
         "the data loader has too few workers",
         [
             case.waiting(),
@@ -144,7 +146,7 @@ def workers_blocked(case: Case) -> Finding | None:
     if not place and case.stall.one_pause:
         return None  # a worker with nothing to do sleeps just as one that polls a socket does
     return case.stall.finding(
-        "workers-blocked",
+        Cause.WORKERS_BLOCKED,
         "the loader workers are waiting for something else",
         [
             case.waiting(),
@@ -162,7 +164,7 @@ def constant_saving(case: Case) -> Finding | None:
     if not written or case.waits or not case.main_is_busy or written[2] < WRITE_BYTES_PER_SECOND * written[0]:
         return None
     return case.stall.finding(
-        "checkpoint",
+        Cause.CHECKPOINT,
         "the trainer keeps writing",
         [f"the trainer writes {rate(written[2] / written[0])}", "it does not wait for data"],
         SAVE_ADVICE,
@@ -172,10 +174,10 @@ def constant_saving(case: Case) -> Finding | None:
 def no_workers(case: Case) -> Finding | None:
     if case.workers or case.stall.one_pause or not case.main_is_busy:
         return None
-    disk, free = case.overall.main.get("disk", 0.0), case.free_cores
+    disk, free = case.overall.main.get(Wait.DISK, 0.0), case.free_cores
     count = max(1, min(8, math.ceil(case.best_gain * HEADROOM), math.floor((free or 1) / case.rivals + 1.3)))
     return case.stall.finding(
-        "no-workers",
+        Cause.NO_WORKERS,
         "the main process does the host work, with no loader workers",
         [
             f"the trainer is at {share(case.overall.cpu)} CPU",
@@ -200,7 +202,7 @@ def main_process(case: Case) -> Finding | None:
     ):
         return None
     return case.stall.finding(
-        "main-process",
+        Cause.MAIN_PROCESS,
         "the training loop itself is slow, not the loader",
         [
             f"the trainer is at {share(case.overall.cpu)} CPU",
@@ -243,7 +245,7 @@ def host_stall(stall: Stall, case: Case | None, looking: bool) -> Finding:
         advice = f"Run perfmon as {trainer.family.trainer.user} to learn the cause"
     elif looking or not case:
         seen, advice = "looking for the cause", "Give it a few seconds"
-    elif case.during.main.get("stopped", 0) > 0.5:
+    elif case.during.main.get(Wait.STOPPED, 0) > 0.5:
         seen, advice = "the trainer is stopped, by a signal or a debugger", "Let it continue"
     elif (case.during.ready or 0) >= 0.6:
         seen = "its workers have batches ready, so it is not the loader"
@@ -252,4 +254,4 @@ def host_stall(stall: Stall, case: Case | None, looking: bool) -> Finding:
         seen += "waits" if case.waits else "does not wait for a loader"
     pause = stall.devices[0].activity.pause if stall.devices and stall.one_pause else None
     length = f"one pause, {pause.seconds:.0f} s so far" if pause else None
-    return stall.finding("host-stall", "waiting for the host", [length, stall.host_cores(), seen], advice)
+    return stall.finding(Cause.HOST_STALL, "waiting for the host", [length, stall.host_cores(), seen], advice)

@@ -1,9 +1,11 @@
 """Private memory that keeps growing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from perfmon.diagnosis.claims import Claim
+from perfmon.causes import Cause
+from perfmon.diagnosis.claims import Claim, Subject, Topic
 from perfmon.model.node import NodeState
 from perfmon.model.snapshot import Finding
 from perfmon.model.trainer import Trainer
@@ -12,6 +14,8 @@ from perfmon.text import plural
 from perfmon.units import MIB, duration, size, size_of
 
 LEAST_BYTES_PER_SECOND = 0.25 * MIB
+TREND_STEPS = 3  # between readings; fewer are no trend
+FADING_SHARE = 0.4  # growth that has fallen to this share of its mean is levelling off
 COPY_SECONDS = 3.5
 COPY_LIMIT_SHARE = 0.02  # what is left to copy must be at least this much of the limit
 LEAK_SECONDS = 14.0
@@ -21,91 +25,129 @@ HORIZON_FACTOR = 120
 WARM_UP_SECONDS = 20.0
 
 
+class _Point(NamedTuple):
+    time: float
+    bytes: int
+
+
+class _Growth(NamedTuple):
+    since: float
+    bytes_per_second: float
+
+
+class _Room(NamedTuple):
+    used_bytes: int
+    limit_bytes: int
+
+    def describe(self) -> str:
+        return f"{size_of(self.used_bytes, self.limit_bytes)} in use"
+
+
 def memory_growth(node: NodeState) -> Iterator[Claim]:
     for trainer in node.processes.trainers.values():
-        found = _copy_on_write(node, trainer) or _leak(node, trainer, False) or _leak(node, trainer, True)
-        if found and node.is_our_process(trainer.pid):
-            since, finding = found
-            yield Claim(
-                node.name, ("memory", trainer.pid), finding, f"process {trainer.pid}", since, node.now
-            )
+        claim = _copy_on_write(node, trainer) or _trainer_leak(node, trainer) or _worker_leak(node, trainer)
+        if claim and node.is_our_process(trainer.pid):
+            yield claim
 
 
-def _steady_growth(points: list[tuple[float, int]], least_seconds: float) -> tuple[float, float] | None:
-    """The start and rate of the latest run of growth, unless it is short or dying away."""
-    rates: list[float] = []
+def _claim(node: NodeState, trainer: Trainer, growth: _Growth, finding: Finding) -> Claim:
+    subject = Subject(Topic.MEMORY, trainer.pid)
+    return Claim(node.name, subject, finding, f"process {trainer.pid}", growth.since, node.now)
+
+
+def _steady_growth(points: Sequence[_Point], least_seconds: float) -> _Growth | None:
+    """The latest run of growth, unless it is short or dying away."""
+    rates: list[float] = []  # newest first
     start = 0.0
-    for (after, new), (before, old) in pairwise(reversed(points)):
-        rate = (new - old) / max(after - before, 0.001)
+    for new, old in pairwise(reversed(points)):
+        rate = (new.bytes - old.bytes) / max(new.time - old.time, 0.001)
         if rate < LEAST_BYTES_PER_SECOND:
             break
         rates.append(rate)
-        start = before
-    if len(rates) < 3 or points[-1][0] - start < least_seconds or rates[0] < 0.4 * sum(rates) / len(rates):
+        start = old.time
+    if len(rates) < TREND_STEPS or points[-1].time - start < least_seconds:
         return None
-    return start, sum(rates[:3]) / 3
+    if rates[0] < FADING_SHARE * sum(rates) / len(rates):
+        return None
+    return _Growth(start, sum(rates[:TREND_STEPS]) / TREND_STEPS)
 
 
-def _room(node: NodeState) -> tuple[int, int] | None:
+def _room(node: NodeState) -> _Room | None:
     host = host_view(node)
-    used, limit = host.memory_used_bytes, host.memory_limit_bytes
-    return None if used is None or not limit else (used, limit)
-
-
-def _copy_on_write(node: NodeState, trainer: Trainer) -> tuple[float, Finding] | None:
-    """Resident size stays flat while shared pages turn private, so watch the shared ones dwindle."""
-    readings = node.processes.worker_memory
-    if len(readings) < 4:
+    if host.memory_used_bytes is None or not host.memory_limit_bytes:
         return None
-    pid, workers = readings[-1][1].pid, trainer.family.workers
+    return _Room(host.memory_used_bytes, host.memory_limit_bytes)
+
+
+def _copy_on_write(node: NodeState, trainer: Trainer) -> Claim | None:
+    """Resident size stays flat while shared pages turn private, so watch the shared ones dwindle."""
+    readings, workers = node.processes.worker_memory, trainer.family.workers
+    if len(readings) <= TREND_STEPS:
+        return None
+    pid = readings[-1].memory.pid
     if all(worker.pid != pid for worker in workers):
         return None
-    copied = [(time, 1024 * (m.private_kib - m.resident_kib)) for time, m in readings if m.pid == pid]
-    if not (growth := _steady_growth(copied, COPY_SECONDS)):
+    unshared = [
+        _Point(time, 1024 * (memory.private_kib - memory.resident_kib))
+        for time, memory in readings
+        if memory.pid == pid
+    ]
+    growth = _steady_growth(unshared, COPY_SECONDS)
+    if not growth:
         return None
-    since, rate = growth
-    room, to_come = _room(node), -copied[-1][1] * len(workers)
-    if room and to_come < COPY_LIMIT_SHARE * room[1]:
-        return None
-    return since, Finding(
-        cause="memory-growth",
+    to_come = -unshared[-1].bytes * len(workers)
+    evidence = [
+        f"{plural(len(workers), 'worker')}, each growing {size(growth.bytes_per_second)} a second",
+        f"up to {size(to_come)} more to come",
+    ]
+    if room := _room(node):
+        if to_come < COPY_LIMIT_SHARE * room.limit_bytes:
+            return None
+        evidence.append(room.describe())
+    finding = Finding(
+        cause=Cause.MEMORY_GROWTH,
         pids=(trainer.pid,),
         summary=f"The workers of process {trainer.pid} keep copying the memory that they share with it",
-        evidence=(
-            f"{plural(len(workers), 'worker')}, each growing {size(rate)} a second",
-            f"up to {size(to_come)} more to come",
-            *([f"{size_of(*room)} in use"] if room else []),
-        ),
+        evidence=tuple(evidence),
         advice="Keep the dataset's index in NumPy or Arrow arrays, not in Python lists and dicts",
     )
+    return _claim(node, trainer, growth, finding)
 
 
-def _leak(node: NodeState, trainer: Trainer, in_workers: bool) -> tuple[float, Finding] | None:
-    history, column = trainer.resident, 2 if in_workers else 1
-    if len(history) < 4 or history[-1][column] - history[-2][column] < LEAST_BYTES_PER_SECOND / 4:
+def _trainer_leak(node: NodeState, trainer: Trainer) -> Claim | None:
+    history = trainer.resident
+    if len(history) < 2 or history[-1].trainer_bytes <= history[-2].trainer_bytes:
         return None
-    points = [(time, workers if in_workers else own) for time, own, workers in history]
-    growth = _steady_growth(points, WORKER_LEAK_SECONDS if in_workers else LEAK_SECONDS)
-    if not growth or node.now - trainer.born < WARM_UP_SECONDS or not (room := _room(node)):
+    growth = _steady_growth([_Point(each.time, each.trainer_bytes) for each in history], LEAK_SECONDS)
+    advice = "Look for a list that keeps each step's tensors; store loss.item(), not loss"
+    return _leak(node, trainer, growth, "the trainer", advice) if growth else None
+
+
+def _worker_leak(node: NodeState, trainer: Trainer) -> Claim | None:
+    history = trainer.resident
+    if len(history) < 2 or history[-1].workers_bytes <= history[-2].workers_bytes:
         return None
-    since, rate = growth
-    left = max(0, room[1] - room[0]) / rate
-    if left > HORIZON_FACTOR * (node.now - since):
+    growth = _steady_growth([_Point(each.time, each.workers_bytes) for each in history], WORKER_LEAK_SECONDS)
+    advice = "Look for a cache in the dataset that never evicts"
+    return _leak(node, trainer, growth, "its workers", advice) if growth else None
+
+
+def _leak(node: NodeState, trainer: Trainer, growth: _Growth, where: str, advice: str) -> Claim | None:
+    room = _room(node)
+    if not room or node.now - trainer.born < WARM_UP_SECONDS:
         return None
-    if in_workers:
-        where, advice = "its workers", "Look for a cache in the dataset that never evicts"
-    else:
-        where, advice = (
-            "the trainer",
-            "Look for a list that keeps each step's tensors; store loss.item(), not loss",
-        )
-    return since, Finding(
-        cause="memory-growth",
+    grown_for = node.now - growth.since
+    left = max(0, room.limit_bytes - room.used_bytes) / growth.bytes_per_second
+    if left > HORIZON_FACTOR * grown_for:
+        return None
+    finding = Finding(
+        cause=Cause.MEMORY_GROWTH,
         pids=(trainer.pid,),
         summary=f"Process {trainer.pid} keeps growing, and will reach the memory limit in {duration(left)}",
         evidence=(
-            f"{size(rate)} a second for {duration(node.now - since)}, in {where}",
-            f"{size_of(*room)} in use",
+            f"{size(growth.bytes_per_second)} a second for {duration(grown_for)}, in {where}",
+            room.describe(),
         ),
         advice=advice,
     )
+    return _claim(node, trainer, growth, finding)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+from perfmon.causes import Cause
 from perfmon.diagnosis.evidence import Stall
 from perfmon.diagnosis.stall import SUDDEN_SECONDS, StallWatch
 from perfmon.model.activity import DIP_SECONDS, Activity, Dip
@@ -24,7 +25,7 @@ WORTH_TELLING_SHARE = 0.05
 @dataclass
 class Pause:
     dip: Dip
-    cause: str
+    cause: Cause
     written: int = 0
 
 
@@ -98,8 +99,8 @@ def _explain(trainer: Trainer, dip: Dip) -> Pause | None:
     written = stored if births else max(sent, stored)  # a parent inherits what its dead workers sent it
     saving = written >= SAVE_BYTES and _stands_out(trainer, dip, written)
     if births and not (saving and births[0] > (dip.start + dip.end) / 2):
-        return Pause(dip, "worker-restart") if trainer.family.workers else None
-    return Pause(dip, "checkpoint", written) if saving else None
+        return Pause(dip, Cause.WORKER_RESTART) if trainer.family.workers else None
+    return Pause(dip, Cause.CHECKPOINT, written) if saving else None
 
 
 def _stands_out(trainer: Trainer, dip: Dip, written: int) -> bool:
@@ -127,16 +128,16 @@ def pause_finding(stall: Stall, pauses: Pauses, period: float | None) -> Finding
     length = duration(_length(last.dip, stall.devices[0].activity))
     dips = f"dips of {length} every {duration(period)}" if period else f"a dip of {length}"
     period = round(period, 1) if period else None
-    if last.cause == "checkpoint":
+    if last.cause == Cause.CHECKPOINT:
         return stall.finding(
-            "checkpoint",
+            Cause.CHECKPOINT,
             "training stops while the trainer saves",
             [dips, f"the trainer wrote {size(last.written)} during the last dip"],
             SAVE_ADVICE,
             period_seconds=period,
         )
     return stall.finding(
-        "worker-restart",
+        Cause.WORKER_RESTART,
         "training stops while new loader workers start",
         [dips, "new worker processes began with each"],
         "Set persistent_workers=True on the DataLoader",

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-from perfmon.diagnosis.claims import PERIODIC, UNNAMED, Claim
+from perfmon.causes import PERIODIC, Cause
+from perfmon.diagnosis.claims import UNNAMED, Claim, Subject, Topic
 from perfmon.diagnosis.node import NodeDiagnosis
 from perfmon.diagnosis.stall import StallWatch
 from perfmon.diagnosis.trainers import LEAST_LOOK_SECONDS
@@ -22,7 +23,7 @@ COLLECTIVE_POWER_SHARE = 0.12  # and what spinning in a collective may add
 SPINNING_EFFORT = 0.05
 BUSY_SHARE = 0.85
 HARDER_FACTOR = 1.6
-_WAITS_UNEXPLAINED = (UNNAMED, "workers-blocked")
+_WAITS_UNEXPLAINED = (UNNAMED, Cause.WORKERS_BLOCKED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,7 +202,7 @@ def _claim(launch: object, slow: list[Rank], waiting: list[Rank], lost: float, o
     because = f": {named.summary.partition(': ')[2]}" if named else ""
     verb = "holds" if len(slow) == 1 else "hold"
     finding = Finding(
-        cause="straggler",
+        cause=Cause.STRAGGLER,
         devices=tuple(rank.watch.device.id for rank in slow),
         pids=tuple(dict.fromkeys(rank.trainer.pid for rank in slow if rank.trainer)),
         summary=f"{label} {verb} up {plural(len(waiting), 'other')}{because}",
@@ -217,5 +218,11 @@ def _claim(launch: object, slow: list[Rank], waiting: list[Rank], lost: float, o
 
     now = worst.node.now
     return Claim(
-        worst.node.name, ("straggler", launch), finding, label, own.since if own else now - 4, now, loss
+        worst.node.name,
+        Subject(Topic.STRAGGLER, launch),
+        finding,
+        label,
+        own.since if own else now - 4,
+        now,
+        loss,
     )

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from perfmon import units
 from perfmon.causes import WARNINGS
-from perfmon.diagnosis.claims import Episode, severity
+from perfmon.diagnosis.claims import severity
+from perfmon.diagnosis.episodes import Episode
 from perfmon.ui.frame import Choices, Drawn, Frame
 from perfmon.ui.lines import Line, Panel, window
 from perfmon.ui.panels.banner import finding_lines
