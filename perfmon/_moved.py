@@ -4,6 +4,8 @@ A key is a whole module that no longer exists, or `module:name`. Places are rela
 """
 
 MOVED = {
+    "cli.watch:ONCE_REMOTE_SECONDS": "api.frames:ONCE_REMOTE_SECONDS",
+    "cli.watch:ONCE_SECONDS": "api.frames:ONCE_SECONDS",
     "collectors.amdgpu": "collectors.amd.amdgpu",
     "collectors.amdgpu_files": "collectors.amd.amdgpu_files",
     "collectors.background": "collectors.system.background",

@@ -4,11 +4,12 @@ import importlib
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 from click.core import ParameterSource
 
+from perfmon.cli.log import log, log_option
 from perfmon.cli.options import choose_live, display_options, live_options
 from perfmon.errors import TOO_LARGE, PerfmonError
 from perfmon.text import plain
@@ -26,7 +27,16 @@ class LazyGroup(click.Group):
         if cmd_name not in SUBCOMMANDS + HIDDEN_SUBCOMMANDS:
             return None
         command: click.Command = getattr(importlib.import_module(f"perfmon.cli.{cmd_name}"), cmd_name)
+        if cmd_name not in HIDDEN_SUBCOMMANDS and all(param.name != "log" for param in command.params):
+            log_option(command)
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # whoever read our output has had enough; click would call that a failure
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for Python's flush at exit
+            ctx.exit(0)
 
 
 @click.group(
@@ -38,6 +48,7 @@ class LazyGroup(click.Group):
 @display_options
 @click.option("--record", type=click.Path(path_type=Path), metavar="FILE", help="Also record to this file.")
 @click.option("--overwrite", is_flag=True, help="Let --record replace a file.")
+@log_option
 @click.version_option(package_name="perfmon-tui", prog_name="perfmon")
 @click.pass_context
 def perfmon(
@@ -81,11 +92,15 @@ def main() -> None:
     sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
     try:
         perfmon(prog_name="perfmon")
-    except PerfmonError as error:
-        sys.exit(f"perfmon: {plain(str(error))}")
+    except (PerfmonError, OSError) as error:  # the second, such as a full disk under standard output
+        _fail(str(error))
     except OverflowError:
-        sys.exit(f"perfmon: {TOO_LARGE}")
-    except BrokenPipeError:
-        os._exit(0)  # whoever read our output has had enough
-    except OSError as error:  # such as a full disk under standard output
-        sys.exit(f"perfmon: {plain(str(error))}")
+        _fail(TOO_LARGE)
+    except Exception:
+        log.exception("perfmon has crashed")
+        raise
+
+
+def _fail(message: str) -> NoReturn:
+    log.exception("%s", message)
+    sys.exit(f"perfmon: {plain(message)}")

@@ -2,16 +2,16 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from perfmon.cli.signals import uninterrupted
 from perfmon.collectors.base import Settings
 from perfmon.errors import PerfmonError
-from perfmon.samples import Feed
+from perfmon.feeds.live import MAX_INTERVAL, MIN_INTERVAL, open_live
+from perfmon.feeds.live import Live as Live
 from perfmon.text import plain
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 interval_option = click.option(
     "-i",
     "--interval",
-    type=Finite(0.2, 3600),
+    type=Finite(MIN_INTERVAL, MAX_INTERVAL),
     default=1.0,
     metavar="SECONDS",
     help="Time between readings (default 1).",
@@ -78,14 +78,6 @@ display_options = _stack(
 )
 
 
-@dataclass(frozen=True)
-class Live:
-    settings: Settings
-    feed: Feed
-    remote: bool
-    duration: float | None
-
-
 def choose_live(
     interval: float,
     duration: float | None,
@@ -102,26 +94,9 @@ def choose_live(
     if bool(pids) + bool(user) + everyone > 1:
         raise click.UsageError("Give only one of --pid, --user and --all.")
     settings = Settings(interval, pids, user, everyone, gpm=not no_gpm, mpi=mpi)
-    if job is None and hosts is None:
-        return Live(settings, _local_feed(settings), False, duration)
-    if pids:
+    if pids and (job is not None or hosts is not None):
         raise click.UsageError("A PID means nothing on other nodes: leave out --pid.")
-    from perfmon.feeds.remote import follow_hosts, follow_job
-
-    if job is not None:
-        return Live(settings, functools.partial(follow_job, job, settings), True, duration)
-    return Live(settings, functools.partial(follow_hosts, hosts or "", settings), True, duration)
-
-
-def _local_feed(settings: Settings) -> Feed:
-    from perfmon.collectors.processes.collector import user_id
-    from perfmon.feeds.local import sample_node
-
-    if missing := [pid for pid in settings.pids if not os.path.exists(f"/proc/{pid}")]:
-        raise PerfmonError(f"there is no process {missing[0]}")
-    if settings.user and user_id(settings.user) is None:
-        raise PerfmonError(f"there is no user {settings.user}")
-    return functools.partial(sample_node, settings)
+    return open_live(settings, duration, job, hosts)
 
 
 def tell(message: str | None) -> None:
@@ -131,6 +106,7 @@ def tell(message: str | None) -> None:
 
 def finish_recording(recorder: "Recorder") -> None:
     """Close the file, and fail if something was lost on the way."""
-    recorder.stop()
+    with uninterrupted():
+        recorder.stop()
     if recorder.problem:
         raise PerfmonError(recorder.problem)

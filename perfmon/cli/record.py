@@ -7,6 +7,7 @@ import click
 
 from perfmon.cli.headless import follow
 from perfmon.cli.options import choose_live, finish_recording, live_options, tell
+from perfmon.cli.signals import uninterrupted
 from perfmon.errors import PerfmonError
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample, Tick
@@ -55,7 +56,8 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
             file.unlink()
         raise
     finally:
-        recorder.stop()
+        with uninterrupted():
+            recorder.stop()
     if recorder.problem and recorder.problem == reported:
         raise SystemExit(1)
     finish_recording(recorder)

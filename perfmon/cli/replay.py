@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from perfmon.api.replays import fold
 from perfmon.cli import output
 from perfmon.cli.options import Finite, display_options, tell
 from perfmon.feeds.files import open_source
@@ -14,7 +15,6 @@ from perfmon.model.views import without_idle
 from perfmon.moments import find_moment
 from perfmon.monitor import Monitor
 from perfmon.recording.source import Source
-from perfmon.samples import GAP_SOURCE
 
 
 def replay_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -74,13 +74,10 @@ def play(
 def _print(source: Source, start: float | None, as_json: bool, skip_idle: bool, ascii_only: bool) -> None:
     """Every snapshot as JSON, or one as text: that at `start`, or else the last."""
     monitor = Monitor()
-    for sample in source.samples():
-        if sample.source == GAP_SOURCE:
-            tell(sample.message)
-        if monitor.add(sample) and monitor.now >= (start or 0.0):
-            if as_json:
-                output.print_json(without_idle(monitor.snapshot(), skip_idle))
-            elif start:
-                break
+    for _ in fold(source, monitor, start, tell):
+        if as_json:
+            output.print_json(without_idle(monitor.snapshot(), skip_idle))
+        elif start:
+            break
     if not as_json:
         output.print_text(without_idle(monitor.snapshot(), skip_idle), ascii_only=ascii_only)

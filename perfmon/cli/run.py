@@ -50,6 +50,7 @@ def run(
         "mpi": mpi,
         "counters": counters,
         "task": task,
+        "log": click.get_current_context().meta.get("log"),
         "cores": given_cores(os.environ, task),
         "job": os.environ.get("SLURM_JOB_ID") if "SLURMD_NODENAME" in os.environ else None,
     }

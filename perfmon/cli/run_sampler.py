@@ -16,6 +16,7 @@ from pathlib import Path
 
 import msgspec
 
+from perfmon.cli.log import log, start_log
 from perfmon.cli.output import needs_ascii
 from perfmon.collectors.base import Collector, Settings
 from perfmon.collectors.perf.counters import Counters
@@ -43,6 +44,7 @@ class Plan(msgspec.Struct):
     task: int | None
     cores: int
     job: str | None
+    log: str | None = None
 
 
 def main(plan: str) -> None:
@@ -58,8 +60,12 @@ def main(plan: str) -> None:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     try:
-        text = asyncio.run(Run(msgspec.json.decode(plan, type=Plan), int(sys.argv[1]), sys.argv[2:]).watch())
+        decoded = msgspec.json.decode(plan, type=Plan)
+        if decoded.log:
+            start_log(Path(decoded.log))
+        text = asyncio.run(Run(decoded, int(sys.argv[1]), sys.argv[2:]).watch())
     except Exception as error:
+        log.exception("the run has no report")
         text = f"perfmon: no report: {plain(f'{type(error).__name__}: {error}')}\n"
     os.write(1, (to_ascii(text) if needs_ascii() else text).encode(errors="replace"))
     os._exit(0)

@@ -1,19 +1,17 @@
 """`perfmon` with no subcommand: the dashboard, or its snapshots as text or JSON."""
 
 import functools
-import time
 from pathlib import Path
 
+from perfmon.api.frames import LiveFrames
 from perfmon.cli import output
 from perfmon.cli.headless import follow
 from perfmon.cli.options import Live, finish_recording, tell
 from perfmon.model.views import without_idle
-from perfmon.monitor import Monitor
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import Sample
 
 HISTORY_SECONDS = 3600
-ONCE_SECONDS, ONCE_REMOTE_SECONDS = 6.5, 20.0  # the longest that one snapshot waits for a verdict
 
 
 def watch(
@@ -75,27 +73,24 @@ def _print(
     """A stream of snapshots, or one: at the end of the run, or else as soon as there is a verdict."""
     stream = as_json and not once
     endless = not once and (as_json or recorder.path is not None)
-    monitor = Monitor()
-    deadline = time.monotonic() + (ONCE_REMOTE_SECONDS if live.remote else ONCE_SECONDS)
-    frames = printed = 0
+    frames = LiveFrames(live)
+    monitor = frames.monitor
+    printed = 0
 
     def take(sample: Sample) -> bool:
-        nonlocal frames, printed
+        nonlocal printed
         recorder.add(sample)
-        if not monitor.add(sample):
-            return False
-        frames += 1
-        if frames == 1:  # rates need two readings
+        if not frames.add(sample):
             return False
         if stream:
             output.print_json(without_idle(monitor.snapshot(), skip_idle))
             printed += 1
         if endless or live.duration:
             return False
-        return not monitor.is_undecided() or time.monotonic() > deadline
+        return frames.has_verdict()
 
     ending = follow(live, take)
-    if not printed and frames:
+    if not printed and frames.count:
         snapshot = without_idle(monitor.snapshot(), skip_idle)
         if as_json:
             output.print_json(snapshot)

@@ -1,0 +1,1 @@
+"""The Python interface. The commands are built on the same functions."""

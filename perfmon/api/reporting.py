@@ -1,0 +1,46 @@
+"""`perfmon.report`."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from perfmon.api.files import File, as_paths, refusing_bad_input
+from perfmon.errors import PerfmonError
+from perfmon.reports import inputs
+from perfmon.reports.render.data import render_json
+from perfmon.reports.roofline import Given, add_roofline
+
+
+class Report(dict[str, Any]):
+    """A report's JSON, or an object within it. Its keys, which depend on its `kind`, are attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"the report has no {name!r} here, only {', '.join(self)}")
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+
+def report(
+    *files: File | Iterable[File],
+    flop: float | None = None,
+    bytes: float | None = None,
+    peak_flops: float | None = None,
+    peak_bandwidth: float | None = None,
+) -> Report:
+    """Say what limited a run, as `perfmon report --format json` does.
+
+    Several files are the recordings of one run's nodes or tasks. The keywords place the run on a roofline:
+    its totals of operations and bytes, and the machine's peaks per second. Raises PerfmonError.
+    """
+    amounts = (flop, bytes, peak_flops, peak_bandwidth)
+    if not all(amount is None or 0 < amount < math.inf for amount in amounts):
+        raise PerfmonError("flop, bytes, peak_flops and peak_bandwidth must be above 0")
+    with refusing_bad_input():
+        document = inputs.evaluate(as_paths(files))
+        add_roofline(document, Given(*amounts))
+        found: Report = json.loads(render_json(document), object_hook=Report)
+    return found
