@@ -10,12 +10,13 @@ from pathlib import Path
 from perfmon.errors import PerfmonError
 from perfmon.recording import lines
 from perfmon.recording.pieces import MAGIC, Piece, packed_pieces, plain_pieces
-from perfmon.samples import Sample
+from perfmon.samples import Sample, Tick
 from perfmon.units import MIB, duration
 
 HEAD_BYTES = MIB  # how far a damaged start is searched for a first block
 NEAR_BYTES = 16 << 10  # reading this much is cheaper than bisecting it
 DISORDER_SECONDS = 10.0  # how much older than one before it a sample may be, in a file of many nodes
+BACKWARDS = "time runs backwards by {}, as it does in joined recordings: give them as separate files"
 TELLING_LINES = 20  # one of the first so many is a header or a sample
 
 
@@ -175,19 +176,28 @@ def _late_time(piece: Piece) -> float | None:
     return last.time if last else None
 
 
+def _damage_between(previous: Sample | None, sample: Sample) -> Sample:
+    if previous is None:
+        return lines.gap(sample, "the start of the recording is damaged")
+    length = duration(max(0.0, sample.time - previous.time))
+    return lines.gap(previous, f"the recording is damaged here: {length} could not be read")
+
+
 def _with_gaps(pieces: Iterator[Piece]) -> Iterator[Sample]:
-    """The samples, with one gap for each damaged stretch."""
+    """The samples, with one gap for each damaged stretch and each step back in time."""
     previous, damaged = None, False
+    last_tick = 0.0
     for piece in pieces:
         for sample in _decode(piece):
             if sample is None:
                 damaged = True
                 continue
-            if damaged and previous:
-                length = duration(max(0.0, sample.time - previous.time))
-                yield lines.gap(previous, f"the recording is damaged here: {length} could not be read")
-            elif damaged:
-                yield lines.gap(sample, "the start of the recording is damaged")
+            if damaged:
+                yield _damage_between(previous, sample)
+            if type(sample.reading) is Tick:
+                if last_tick - sample.time > DISORDER_SECONDS:
+                    yield lines.gap(sample, BACKWARDS.format(duration(last_tick - sample.time)))
+                last_tick = sample.time
             previous, damaged = sample, False
             yield sample
     if damaged and previous:

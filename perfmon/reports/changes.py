@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from perfmon.reports.document import Document, Facts, Figure, Table
+from perfmon.reports.document import Chart, Document, Facts, Figure, Table
 from perfmon.text import width
 from perfmon.units import UNKNOWN
 
@@ -37,6 +37,35 @@ def _change(first: float | None, second: float | None) -> str:
     return f"{change:+,.0%}" if abs(change) > 0.005 else "0%"
 
 
+def changed_command(before: Document, after: Document) -> Facts:
+    old, new = (run.data.get("command") for run in (before, after))
+    differ = old and new and old != new
+    return Facts("Commands", [("Before", str(old)), ("After", str(new))] if differ else [], detail=True)
+
+
+def joined_charts(before: Document, after: Document, names: Sequence[str]) -> list[Chart]:
+    """Each plot that both runs have on the same axes, with the main line of each."""
+    if before.kind != "recording" or after.kind != "recording":
+        return []
+    old, new = (
+        {
+            (block.title, block.x_label, block.y_label): block
+            for block in run.blocks
+            if isinstance(block, Chart)
+        }
+        for run in (before, after)
+    )
+    labels = names if names[0] != names[1] else ("before", "after")
+    charts = []
+    for axes, first in old.items():
+        if axes in new and not first.bars:
+            lines = (next(iter(chart.series.values())) for chart in (first, new[axes]))
+            if len(first.series.keys() - {"limit", "lowest"}) == 1:  # not reading beside writing
+                top = first.y_top if first.y_top == new[axes].y_top else None
+                charts.append(Chart(*axes, dict(zip(labels, lines, strict=True)), y_top=top))
+    return charts
+
+
 def changed_findings(before: Document, after: Document) -> tuple[Facts, dict[str, list[str] | None]]:
     """As sentences, and the causes by their JSON key."""
     keys = ("findings_gone", "findings_new", "findings_remaining")
@@ -60,5 +89,6 @@ def _findings(run: Document) -> dict[str, str] | None:
         return None
     worst: dict[str, str] = {}
     for finding in found:
-        worst.setdefault(finding["cause"], finding["summary"])
+        if not finding.get("bystander"):
+            worst.setdefault(finding["cause"], finding["summary"])
     return worst

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfmon.errors import PerfmonError
-from perfmon.reports.changes import changed_figures, changed_findings
+from perfmon.reports.changes import changed_command, changed_figures, changed_findings, joined_charts
 from perfmon.reports.document import Chart, Document, Facts, Table, Verdict, rows_of
-from perfmon.reports.figures import digits, failure, phrases, seconds
+from perfmon.reports.figures import digits, how_it_failed, phrases, seconds
 from perfmon.reports.scaling import Scaling, fit
 from perfmon.text import clip
 from perfmon.units import number, share
 
 COUNTED = ("GPUs", "tiles", "ranks", "cores", "nodes")  # the first that differs makes the series
 SAME = 0.02  # a smaller change in time is within what two runs of the same program show
+SAME_LENGTH = 0.1
 GOOD_EFFICIENCY = 0.7
 NAME_CELLS = 36
 
@@ -29,12 +30,24 @@ class Run:
             raise PerfmonError(f"{self.name}: the run took no measurable time, so it cannot be compared")
         return self.document.seconds
 
+    @property
+    def failed(self) -> str | None:
+        return how_it_failed(self.document.data.get("exit_status"))
+
+    @property
+    def is_unended(self) -> bool:
+        """Its time is that of a recording, which need not be the job's."""
+        return self.document.kind == "recording" and self.document.data["exit_status"] is None
+
 
 def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, weak: bool) -> Document:
     if len({run.document.kind == "sambatune" for run in runs}) > 1:
         raise PerfmonError("a SambaTune section report can be compared only with another")
     unit, counts = ("processors", processors) if processors else _counts(runs)
-    if counts and len(set(counts)) > 1:
+    differ = len(set(counts or ())) > 1
+    if differ and not (processors or weak) and _are_equal_excerpts(runs):
+        document = _in_order(runs, counts)
+    elif counts and differ:
         document = _series(runs, counts, unit, weak)
     elif weak or (len(runs) > 2 and not counts):
         raise PerfmonError(
@@ -48,23 +61,43 @@ def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, wea
         facts, findings = changed_findings(before, after)
         names = _names([run.name for run in runs])
         table, changes = changed_figures(before, after, names, detail=len(set(processors or ())) > 1)
-        document.blocks += [facts, table]
+        document.blocks += [
+            facts,
+            changed_command(before, after),
+            table,
+            *joined_charts(before, after, names),
+        ]
         document.data |= {"changes": changes, **findings}
     return document
 
 
 def _add_cautions(document: Document, runs: Sequence[Run]) -> None:
-    """What makes a time unfit to compare."""
-    named = list(zip(_names([run.name for run in runs]), (run.document for run in runs), strict=True))
-    notes = [f"{name} failed: {how}" for name, run in named if (how := failure(run.data.get("exit_status")))]
-    unended = [name for name, run in named if run.kind == "recording" and run.data["exit_status"] is None]
+    """What makes a time unfit to compare, and all that each run's own report warns of."""
+    named = list(zip(_names([run.name for run in runs]), runs, strict=True))
+    notes = [f"{name} {run.failed}" for name, run in named if run.failed]
+    unended = [name for name, run in named if run.is_unended]
     if unended:
         which = "each time" if len(unended) == len(runs) else f"the time of {', '.join(unended)}"
         notes.append(f"{which} is how long the recording lasts, and the job may have run longer")
-    simulated = any(run.data.get("simulated") for _, run in named)
+    names_by_note: dict[str, list[str]] = {}
+    for name, run in named:
+        for note in run.document.data.get("notes") or ():
+            if note != f"the command {run.failed}":
+                names_by_note.setdefault(note, []).append(name)
+    for note, names in names_by_note.items():
+        notes.append(f"{'each run' if len(names) == len(runs) else ', '.join(names)}: {note}")
+    simulated = any(run.document.data.get("simulated") for run in runs)
     document.subtitle = phrases([simulated and "simulated", document.subtitle])
     document.blocks.insert(0, Facts("Caution", [("Caution", note) for note in notes]))
     document.data |= {"simulated": simulated, "notes": notes}
+
+
+def _are_equal_excerpts(runs: Sequence[Run]) -> bool:
+    """Recordings that were all stopped after about the same time say nothing of scaling."""
+    if not all(run.is_unended for run in runs):
+        return False
+    lengths = [run.seconds for run in runs]
+    return min(lengths) > (1 - SAME_LENGTH) * max(lengths)
 
 
 def _counts(runs: Sequence[Run]) -> tuple[str, list[float] | None]:
@@ -112,24 +145,39 @@ def _names(paths: Sequence[str]) -> list[str]:
 
 def _in_order(runs: Sequence[Run], counts: Sequence[float] | None) -> Document:
     first, last = runs[0], runs[-1]
-    records = [_record(run, counts[0] if counts else None, first.seconds / run.seconds, None) for run in runs]
-    speedup = first.seconds / last.seconds
-    if abs(speedup - 1) < SAME:
-        change = "takes about the same time"
-    else:
-        change = f"is {digits(speedup)}× as fast" if speedup > 1 else f"takes {digits(1 / speedup)}× as long"
-    which = "second" if len(runs) == 2 else "last"
-    summary = f"The {which} run {change}: {seconds(first.seconds)} before, {seconds(last.seconds)} after"
-    after = last.document.verdict
+    records = [
+        _record(run, counts[place] if counts else None, first.seconds / run.seconds, None)
+        for place, run in enumerate(runs)
+    ]
     return Document(
         kind="comparison",
         title=" → ".join(_names([first.name, last.name])),
         subtitle="",
-        verdict=Verdict(summary, (), after.advice if after.cause else None, after.cause),
+        verdict=_verdict_in_order(first, last, "second" if len(runs) == 2 else "last"),
         blocks=[_table(records, "processors")] if len(runs) > 2 else [],
         data={"runs": records, "serial_fraction": None},
         rows=rows_of(records),
     )
+
+
+def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
+    """Its cause is the last run's, unless that run is a gain: what limits it then is no alarm."""
+    times = f"{seconds(first.seconds)} before, {seconds(last.seconds)} after"
+    after = last.document.verdict
+    advice = f"Next: {after.advice}" if after.cause and after.advice else None
+    for place, run in ((which, last), ("first", first)):
+        if run.failed:
+            summary = f"The {place} run {run.failed}, so the times cannot be compared"
+            return Verdict(summary, [times], advice, after.cause)
+    was, now = (run.document.data.get("working_share") for run in (first, last))
+    if first.is_unended and last.is_unended and was is not None and now is not None:
+        summary = f"The devices worked {share(was)} of the time before, and {share(now)} after"
+        return Verdict(summary, [f"recorded for {times}"], advice, None if now > was + SAME else after.cause)
+    speedup = first.seconds / last.seconds
+    if speedup >= 1 + SAME:
+        return Verdict(f"The {which} run is {digits(speedup)}× as fast: {times}", (), advice)
+    change = "takes about the same time" if speedup > 1 - SAME else f"takes {digits(1 / speedup)}× as long"
+    return Verdict(f"The {which} run {change}: {times}", (), advice, after.cause)
 
 
 def _series(runs: Sequence[Run], counts: Sequence[float], unit: str, weak: bool) -> Document:
@@ -154,7 +202,7 @@ def _series(runs: Sequence[Run], counts: Sequence[float], unit: str, weak: bool)
         kind="comparison",
         title=f"{'Weak' if weak else 'Strong'} scaling",
         subtitle=f"{len(runs)} runs, {counts[0]:g} to {counts[-1]:g} {unit}",
-        verdict=_series_verdict(scaling, counts, unit),
+        verdict=_failed_series(runs) or _series_verdict(scaling, counts, unit),
         blocks=[_table(records, unit), chart],
         data={
             "runs": records,
@@ -166,6 +214,14 @@ def _series(runs: Sequence[Run], counts: Sequence[float], unit: str, weak: bool)
         },
         rows=rows_of(records),
     )
+
+
+def _failed_series(runs: Sequence[Run]) -> Verdict | None:
+    failed = sum(1 for run in runs if run.failed)
+    if not failed:
+        return None
+    summary = f"{failed} of the {len(runs)} runs failed, so the scaling below cannot be trusted"
+    return Verdict(summary, (), "Compare only the runs that ended well.")
 
 
 def _series_verdict(scaling: Scaling, counts: Sequence[float], unit: str) -> Verdict:

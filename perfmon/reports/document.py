@@ -72,6 +72,7 @@ class Chart:
     bars: bool = False
     y_top: float | None = None
     detail: bool = True
+    stalls: Sequence[tuple[float, float]] = ()  # stretches of x to shade
 
 
 Block = Facts | Table | Shares | Chart

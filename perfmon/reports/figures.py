@@ -111,6 +111,15 @@ def failure(exit_status: int | None) -> str | None:
     return (-signal.NSIG < exit_status < 0 and signal.strsignal(-exit_status)) or f"exit status {exit_status}"
 
 
+def how_it_failed(exit_status: int | None) -> str | None:
+    """The rest of a sentence about a command, unless it ended well."""
+    if not exit_status:
+        return None
+    if exit_status < 0:
+        return f"was killed by signal {-exit_status} ({failure(exit_status)})"
+    return f"failed: {failure(exit_status)}"
+
+
 def phrases(parts: Iterable[str | float | None]) -> str:
     """Those that are text, in a row: each may be given as `figure and f"..."`."""
     return " · ".join(part for part in parts if isinstance(part, str) and part)

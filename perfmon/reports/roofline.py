@@ -52,7 +52,7 @@ def add_roofline(document: Document, given: Given) -> None:
     needs = f"needs {', '.join(lacking)}" if real else "needs a run that took a measurable time"
     document.data["roofline"] = roofline if len(lacking) < len(figures) else None
     if roofline.arithmetic_intensity is None:
-        if document.kind != "sambatune" or given != Given():
+        if given != Given() or rate or bandwidth:  # or else nobody asked, and nothing points to one
             document.blocks.append(Facts("Roofline", [("Roofline", needs)]))
         return
     text = (

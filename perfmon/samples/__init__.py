@@ -18,6 +18,9 @@ REPEAT_SECONDS = 120.0
 # A sample from this source, with the status "failed", stands where part of a recording was lost.
 GAP_SOURCE = "recording"
 
+# A sample from this source has no reading: its message says what the reader of a log had to skip.
+NOTE_SOURCE = "log"
+
 # News of the connection to another node, which has "failed" with this message until its first answer.
 LINK_SOURCE, CONNECTING = "link", "connecting..."
 

@@ -1,5 +1,6 @@
 """A run's figures in words."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -17,6 +18,8 @@ from perfmon.reports.figures import (
     total,
     watts,
 )
+from perfmon.reports.recorded.cautions import CAUTION, left_out
+from perfmon.reports.recorded.devices import EXECUTING
 from perfmon.reports.recorded.findings import WORKING, RunFinding
 from perfmon.reports.recorded.hosts import JOB, NODE, Transfer
 from perfmon.reports.recorded.summary import Summary, TimeShare, roof_activity
@@ -25,6 +28,7 @@ from perfmon.text import clip, plural
 from perfmon.units import MIB, format_ranges, number, percent, rate, share, size
 
 NOT_MEASURED = "not measured"
+SAME_SPAN = 0.02  # meters are read a moment before a command starts, and a moment after it ends
 FORK_BYTES = 10 * MIB  # the kernel starts a command's peak at the size of the process that forked it
 BALANCES: dict[str, tuple[str, Callable[[float], str]]] = {
     "device_percent": ("devices", percent),
@@ -57,6 +61,7 @@ def screen_blocks(
 ) -> list[Block]:
     """`lead` is the cause that the verdict has named already."""
     rows = [
+        ("Left out", left_out(summary)),
         ("Compute", _compute(summary)),
         ("I/O", _storage(summary)),
         ("Communication", _communication(summary)),
@@ -67,11 +72,12 @@ def screen_blocks(
         ("GPU roof", _gpu_roof(summary)),
         ("Would fit", _request(summary)),
         ("Also", _also(summary, findings, lead)),
-        *notes,
+        *(note for note in notes if note[0] != CAUTION),
     ]
     return [
+        Facts(CAUTION, [note for note in notes if note[0] == CAUTION]),
         *_time("GPU time", summary.gpu_time, WORKING, least=0.005),
-        *_time("Tile time", summary.tile_time, "exec", least=0),
+        *_time("Tile time", summary.tile_time, EXECUTING, least=0),
         Facts("The limits", [(label, text) for label, text in rows if text]),
     ]
 
@@ -79,9 +85,13 @@ def screen_blocks(
 def _time(title: str, parts: Sequence[TimeShare] | None, useful: str, least: float) -> list[Block]:
     if not parts:
         return []
-    places = decimals(sum(part.device_hours for part in parts))  # the same for all, so that they line up
+    hours = sum(part.device_hours for part in parts)
+    unit, per_hour = ("device-h", 1) if hours >= 1 else ("device-s", 3600)
+    places = decimals(hours * per_hour)  # the same for all, so that they line up
     rows = [
-        Share(part.state, part.share, f"{part.device_hours:,.{places}f} device-h", part.state == useful)
+        Share(
+            part.state, part.share, f"{part.device_hours * per_hour:,.{places}f} {unit}", part.state == useful
+        )
         for part in parts
         if part.share >= least or part.state == useful
     ]
@@ -167,7 +177,10 @@ def _energy(summary: Summary) -> str:
         return f"{NOT_MEASURED}: no GPU counter or RAPL reading spans the run"
     parts = ", ".join(plural(count, part) for part, count in counts.items())
     lacks = "" if "CPU package" in counts else "; not the CPUs"
-    return f"{joules(summary.energy_joules)}, a mean of {watts(summary.mean_watts)}: {parts}{lacks}"
+    mean = f"a mean of {watts(summary.mean_watts)}"
+    if not math.isclose(summary.energy_seconds or 0, summary.real_seconds, rel_tol=SAME_SPAN):
+        mean += f" over the {seconds(summary.energy_seconds)} metered"
+    return f"{joules(summary.energy_joules)}, {mean}: {parts}{lacks}"
 
 
 def _counters(summary: Summary) -> str:
@@ -193,6 +206,8 @@ def _request(summary: Summary) -> str:
 
 
 def _also(summary: Summary, findings: Sequence[RunFinding], lead: str | None) -> str:
-    causes = [cause for cause in dict.fromkeys(found.finding.cause for found in findings) if cause != lead]
-    costs = ((cause, cost(summary, findings, cause)) for cause in causes)
-    return phrases(cause if part is None else f"{cause} ({small_share(part)})" for cause, part in costs)
+    causes = dict.fromkeys(found.finding.cause for found in findings if not found.bystander)
+    costs = ((cause, cost(summary, findings, cause)) for cause in causes if cause != lead)
+    own = [cause if part is None else f"{cause} ({small_share(part)})" for cause, part in costs]
+    others = dict.fromkeys(found.finding.cause for found in findings if found.bystander)
+    return phrases([*own, *(f"{cause} (in a process with no device)" for cause in others)])

@@ -4,12 +4,27 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from perfmon.model.devices import Device, Devices
-from perfmon.reports.figures import total
+from perfmon.reports.figures import known, total
 from perfmon.reports.recorded.meters import Growth, Mean
-from perfmon.samples.devices import Gpu, GpuDetails, Gpus, Tile, Tiles
+from perfmon.samples.devices import DeviceStatus, Gpu, GpuDetails, Gpus, Tile, Tiles
 
-TILE_STATES = ("exec", "idle", "pload", "aload", "chkpt", "quiesce")
+EXECUTING = "exec"
+TILE_STATES = (EXECUTING, "idle", "pload", "aload", "chkpt", "quiesce")
 MOST_GPU_WATTS = 3000.0
+FAILED = frozenset({DeviceStatus.LOST, DeviceStatus.HUNG})
+# A monitoring query or a stray context shows as a percent or so. A GPU did no work of the run's if its
+# mean is below this, and also below that share of the node's busiest, so that a light run still has one.
+STRAY_PERCENT = 2.0
+STRAY_SHARE_OF_BUSIEST = 0.05
+
+
+@dataclass(slots=True)
+class Outage:
+    """From the first reading in which a GPU was lost or hung to the last."""
+
+    status: DeviceStatus
+    start: float
+    end: float
 
 
 @dataclass(slots=True)
@@ -31,6 +46,8 @@ class GpuTotals:
     dram: Mean = field(default_factory=Mean)
     label: str = ""
     draws: bool = False  # a display server is on it
+    named: bool = False  # by a finding
+    outage: Outage | None = None
 
     @property
     def meter(self) -> tuple[float | None, float | None]:
@@ -45,6 +62,9 @@ class GpuTotals:
         if 0 < seconds <= longest:
             self.busy.add(device.percent, seconds)
             self.power.add(gpu.power_watts, seconds)
+        if gpu.status in FAILED:
+            self.outage = self.outage or Outage(DeviceStatus(gpu.status), time, time)
+            self.outage.end = time
         self.energy.add(time, gpu.energy_joules)
         if gpu.memory_used_bytes is not None and gpu.memory_used_bytes >= (self.peak_memory_bytes or 0):
             self.peak_memory_bytes = gpu.memory_used_bytes
@@ -83,6 +103,7 @@ class DeviceTotals:
         self._model = model or Devices()
         self._feeds_model = model is None
         self.interval = 1.0
+        self.last_time = 0.0  # of any GPU's reading
         self.gpus: dict[str, GpuTotals] = {}
         self.tiles: dict[str, TileTotals] = {}
         self._details_time: float | None = None
@@ -96,6 +117,7 @@ class DeviceTotals:
         unseen: Collection[int],
     ) -> None:
         """`ours` are the run's processes, or None if every holder counts. `longest` tells a gap."""
+        self.last_time = time
         if self._feeds_model and reading.gpus:
             self._model.add_gpus(reading.gpus[0].vendor, time, reading, self.interval)
         for gpu in reading.gpus:
@@ -106,6 +128,20 @@ class DeviceTotals:
             totals.add(time, gpu, device, longest)
             if not totals.used:
                 totals.attribute(device, ours, unseen)
+
+    def holders(self) -> set[int]:
+        return {pid for device in self._model.by_id.values() for pid in device.holders}
+
+    def gpus_at_work(self) -> list[GpuTotals]:
+        """Those that the run used, less any that did next to nothing beside one that worked."""
+        used = [gpu for gpu in self.gpus.values() if gpu.used]
+        percents = [gpu.busy.value for gpu in used]
+        least = min(STRAY_PERCENT, STRAY_SHARE_OF_BUSIEST * max(known(percents), default=0))
+        return [
+            gpu
+            for gpu, percent in zip(used, percents, strict=True)
+            if percent is None or percent >= least or gpu.named or gpu.outage
+        ]
 
     def add_details(self, time: float, reading: GpuDetails, longest: float) -> None:
         seconds = min(longest, time - self._details_time) if self._details_time else 1.0

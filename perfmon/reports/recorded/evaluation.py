@@ -1,20 +1,25 @@
 """Takes a stream of samples, live or recorded, and gives the report of all that it has seen."""
 
+from collections.abc import Sequence
+from datetime import datetime, timezone
 from pathlib import PurePath
 
+from perfmon.causes import WARNINGS, Cause
 from perfmon.errors import PerfmonError
+from perfmon.moments import DATELESS_SECONDS, date_of
 from perfmon.monitor import Monitor
 from perfmon.reports.document import Document
 from perfmon.reports.figures import failure, phrases, ratio, seconds
 from perfmon.reports.recorded.blocks import figures, screen_blocks
+from perfmon.reports.recorded.cautions import News, all_notes, device_outages, left_out
 from perfmon.reports.recorded.details import detail_blocks
-from perfmon.reports.recorded.findings import FindingLog
-from perfmon.reports.recorded.hosts import runs_through_srun
+from perfmon.reports.recorded.findings import FindingLog, RunFinding
 from perfmon.reports.recorded.node import NodeTotals
 from perfmon.reports.recorded.summary import Summary, summarize
 from perfmon.reports.recorded.timeline import Timeline
 from perfmon.reports.recorded.verdict import judge
-from perfmon.samples import GAP_SOURCE, Sample, Status, Tick
+from perfmon.reports.recorded.wording import for_whole_run
+from perfmon.samples import Sample, Tick
 from perfmon.text import plural
 
 
@@ -25,16 +30,15 @@ class Evaluation:
         self._timeline = Timeline()
         self._nodes: dict[str, NodeTotals] = {}
         self._start = 0.0
-        self._gaps = 0
-        self._first_gap: str | None = None
-        self._mpi_problem: str | None = None
+        self._start_wall = 0.0
+        self._news = News()
 
     def add(self, sample: Sample) -> None:
         reading = sample.reading
         if self._monitor.add(sample) and isinstance(reading, Tick):
             self._findings.note(reading.interval)
         if reading is None:
-            self._add_news(sample)
+            self._news.add(sample)
         elif sample.node:
             node = self._nodes.get(sample.node) or self._admit(sample)
             node.add(sample.time, reading)
@@ -43,16 +47,9 @@ class Evaluation:
 
     def _admit(self, sample: Sample) -> NodeTotals:
         if not self._nodes:
-            self._start = sample.time
+            self._start, self._start_wall = sample.time, sample.wall
         state = next(node for node in self._monitor.nodes if node.name == sample.node)
         return self._nodes.setdefault(sample.node, NodeTotals(sample.node, sample.time, state.devices))
-
-    def _add_news(self, sample: Sample) -> None:
-        if sample.source == GAP_SOURCE:
-            self._gaps += 1
-            self._first_gap = self._first_gap or sample.message
-        elif sample.source == "mpi" and sample.status != Status.OK:
-            self._mpi_problem = sample.message
 
     def document(self, name: str) -> Document:
         if not self._nodes:
@@ -60,13 +57,16 @@ class Evaluation:
         tasks = list(self._nodes.values())
         first_read = {key: gpu.first_time for task in tasks for key, gpu in task.devices.gpus.items()}
         findings = self._findings.findings(first_read)
+        self._mark_named_gpus(findings)
         summary = summarize(tasks, findings)
-        verdict = judge(summary, findings)
+        findings = [for_whole_run(summary, found) for found in findings]
+        verdict = judge(summary, findings, device_outages(tasks))
         simulated = any(node.devices.simulated for node in self._monitor.nodes)
         charts = self._timeline.charts(
-            ratio(summary.cores, len(tasks)), summary.memory_limit_bytes, len(tasks) > 1
+            ratio(summary.cores, len(tasks)), summary.memory_limit_bytes, len(tasks) > 1, self._stalls()
         )
-        notes = self._notes(summary)
+        notes = all_notes(summary, tasks, self._news)
+        started = self._started
         return Document(
             kind="recording",
             title=summary.command or name,
@@ -80,7 +80,9 @@ class Evaluation:
             data={
                 "findings": [found.as_finding() for found in findings],
                 "simulated": simulated,
-                "notes": [text for _, text in notes],
+                "notes": [text for _, text in notes] + [text for text in [left_out(summary)] if text],
+                "started": started and started.astimezone(timezone.utc).isoformat(timespec="seconds"),
+                "working_share": summary.working_share,
                 **vars(summary),
             },
             figures=figures(summary),
@@ -93,6 +95,26 @@ class Evaluation:
             },
         )
 
+    @property
+    def _started(self) -> datetime | None:
+        return date_of(self._start_wall) if self._start_wall >= DATELESS_SECONDS else None
+
+    def _mark_named_gpus(self, findings: Sequence[RunFinding]) -> None:
+        """A GPU that does no work is still the run's if a finding says why."""
+        for found in findings:
+            gpus = self._nodes[found.node].devices.gpus
+            if found.finding.cause != Cause.HOST_STALL:
+                for key in gpus.keys() & found.devices:
+                    gpus[key].named = True
+
+    def _stalls(self) -> list[tuple[float, float]]:
+        """When the devices were held up, in seconds from the start."""
+        return [
+            (episode.start - self._start, episode.end - self._start)
+            for episode in self._monitor.episodes
+            if episode.finding.devices and episode.cause not in WARNINGS
+        ]
+
     def _subtitle(self, summary: Summary, simulated: bool, name: str) -> str:
         where = next(iter(self._nodes)) if len(self._nodes) == 1 else plural(len(summary.nodes), "node")
         parts = [
@@ -100,21 +122,8 @@ class Evaluation:
             # A vendor's log that names no node stands under its file's name, which is the title already.
             (summary.command or where != PurePath(name).stem) and where,
             summary.job and f"job {summary.job}",
+            self._started is not None and f"{self._started:%Y-%m-%d}",
             seconds(summary.real_seconds),
             failure(summary.exit_status),
         ]
         return phrases(parts)
-
-    def _notes(self, summary: Summary) -> list[tuple[str, str]]:
-        """What is missing from the figures, and why."""
-        tasks = self._nodes.values()
-        notes = [("Counters", task.result.counters_note) for task in tasks if task.result][:1]
-        if summary.slow_ranks is None:
-            notes.append(("MPI", self._mpi_problem))
-        if any(map(runs_through_srun, tasks)):
-            notes.append(("Caution", "srun's tasks are not its children: use `srun perfmon run`"))
-        if any(task.lacks_footprints for task in tasks):
-            notes.append(("Caution", "memory is the largest process's: the sum of all was never sampled"))
-        if self._gaps:
-            notes.append(("Caution", f"{plural(self._gaps, 'gap')}: {self._first_gap}"))
-        return [(label, text) for label, text in notes if text]

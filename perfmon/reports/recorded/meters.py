@@ -68,6 +68,21 @@ class Growth:
         return ratio(self.risen, self.seconds)
 
 
+@dataclass(slots=True)
+class Holes:
+    """The stretches of a run that have no readings."""
+
+    count: int = 0
+    seconds: float = 0.0
+    first_start: float = 0.0
+
+    def add(self, start: float, end: float) -> None:
+        if not self.count:
+            self.first_start = start
+        self.count += 1
+        self.seconds += end - start
+
+
 class Flow:
     """Bytes in and out. The counters are sums over interfaces, so a fall is one that went away."""
 

@@ -1,15 +1,15 @@
 """Totals of one node, or of one task that sampled for itself."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perfmon.errors import PerfmonError
 from perfmon.model.devices import Devices
 from perfmon.reports.figures import known, total
 from perfmon.reports.recorded.devices import DeviceTotals, GpuTotals
-from perfmon.reports.recorded.meters import Flow, Growth
+from perfmon.reports.recorded.meters import Flow, Growth, Holes
 from perfmon.reports.recorded.processes import ProcessTotals
 from perfmon.samples import AnyReading, Tick
 from perfmon.samples.devices import GpuDetails, Gpus, Tiles
@@ -17,9 +17,10 @@ from perfmon.samples.host import CoreTimes, Host, HostEnergy
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import Footprints, MpiSamples, Processes, ProcessTimes
 from perfmon.samples.run import TASK_MARK, RunResult
-from perfmon.units import parse_ranges
+from perfmon.units import duration, parse_ranges
 
 GAP_SECONDS = 15.0  # or three intervals: a longer silence is unknown time, not more of the same
+BACKWARDS_SECONDS = 2.0  # ticks that come over a link may be a little out of order
 MOST_ZONE_WATTS = 2000.0
 
 
@@ -58,55 +59,73 @@ class NodeTotals:
         self.host_cpu = Growth()
         self.peak_memory_bytes: int | None = None
         self.busy_tenths: Counter[int] = Counter()  # how many ticks had that many tenths of a core busy
-        self._longest = GAP_SECONDS
+        self.holes = Holes()
+        self.longest_silence = GAP_SECONDS  # that is not yet a hole
+        self._last_tick = time
         self._cores: CoreTimes | None = None
         self._host_busy = 0.0
         self._job_memory: float | None = None
         self._memory: int | None = None
 
     def add(self, time: float, reading: AnyReading) -> None:
-        self.last_time = max(time, self.last_time)
-        processes = self.processes
-        match reading:
-            case Tick():
-                self._longest = max(GAP_SECONDS, 3 * reading.interval)
-                self.devices.interval = reading.interval
-            case Gpus():
-                unseen = processes.table.unseen if processes.table else ()
-                self.devices.add_gpus(time, reading, self._longest, self._ours(), unseen)
-            case ProcessTimes():
-                processes.add_times(time, reading)
-            case CoreTimes() if not processes.any_watched:
-                self._add_cores(time, reading)
-            case Host():
-                self.host = reading
-                self.disk.add(time, reading.disk)
-                self.network.add(time, reading.network)
-                self.infiniband.add(time, reading.infiniband)
-            case Processes():
-                processes.add_table(time, reading)
-                self._update_memory()
-            case Footprints():
-                processes.add_footprints(reading)
-                self._update_memory()
-            case GpuDetails():
-                self.devices.add_details(time, reading, self._longest)
-            case Tiles():
-                self.devices.add_tiles(reading, self._ours())
-            case HostEnergy():
-                for zone in reading.zones:
-                    _, growth = self.zones.setdefault(zone.id, (zone.name, Growth(MOST_ZONE_WATTS)))
-                    growth.add(time, zone.joules, zone.wraps_at_joules)
-            case Jobs():
-                self._add_jobs(time, reading)
-            case MpiSamples():
-                processes.add_mpi(reading)
-            case RunResult():
-                if self.result not in (None, reading):
-                    raise PerfmonError(
-                        f"these are several runs on {self.name}: give one, or try `perfmon compare`"
-                    )
-                self.result = reading
+        if time > self.last_time:
+            if time - self.last_time > self.longest_silence:
+                self.holes.add(self.last_time, time)
+            self.last_time = time
+        if add := _ADDERS.get(type(reading)):
+            add(self, time, reading)
+
+    def _add_tick(self, time: float, tick: Tick) -> None:
+        if self._last_tick - time > BACKWARDS_SECONDS:
+            raise PerfmonError(
+                f"time runs backwards by {duration(self._last_tick - time)} on {self.name}, so these are "
+                "several recordings in one file: give them as separate files, or join them oldest first"
+            )
+        self._last_tick = time
+        self.longest_silence = max(GAP_SECONDS, 3 * tick.interval)
+        self.devices.interval = tick.interval
+
+    def _add_gpus(self, time: float, reading: Gpus) -> None:
+        unseen = self.processes.table.unseen if self.processes.table else ()
+        self.devices.add_gpus(time, reading, self.longest_silence, self._ours(), unseen)
+
+    def _add_details(self, time: float, reading: GpuDetails) -> None:
+        self.devices.add_details(time, reading, self.longest_silence)
+
+    def _add_tiles(self, time: float, reading: Tiles) -> None:
+        self.devices.add_tiles(reading, self._ours())
+
+    def _add_host(self, time: float, reading: Host) -> None:
+        self.host = reading
+        self.disk.add(time, reading.disk)
+        self.network.add(time, reading.network)
+        self.infiniband.add(time, reading.infiniband)
+
+    def _add_energy(self, time: float, reading: HostEnergy) -> None:
+        for zone in reading.zones:
+            _, growth = self.zones.setdefault(zone.id, (zone.name, Growth(MOST_ZONE_WATTS)))
+            growth.add(time, zone.joules, zone.wraps_at_joules)
+
+    def _add_table(self, time: float, reading: Processes) -> None:
+        self.processes.add_table(time, reading)
+        if not reading.chosen:
+            self.processes.prefer_command_of(self.devices.holders())
+        self._update_memory()
+
+    def _add_times(self, time: float, reading: ProcessTimes) -> None:
+        self.processes.add_times(time, reading)
+
+    def _add_footprints(self, time: float, reading: Footprints) -> None:
+        self.processes.add_footprints(reading)
+        self._update_memory()
+
+    def _add_mpi(self, time: float, reading: MpiSamples) -> None:
+        self.processes.add_mpi(reading)
+
+    def _add_result(self, time: float, reading: RunResult) -> None:
+        if self.result not in (None, reading):
+            raise PerfmonError(f"these are several runs on {self.name}: give one, or try `perfmon compare`")
+        self.result = reading
 
     @property
     def chosen(self) -> bool:
@@ -124,6 +143,8 @@ class NodeTotals:
         return self.processes.watched if self.chosen else None
 
     def _add_cores(self, time: float, cores: CoreTimes) -> None:
+        if self.processes.any_watched:
+            return
         before, self._cores = self._cores, cores
         if before and cores.clock > before.clock:
             allowed = parse_ranges(self.host.allowed_cores) if self.host else range(len(cores.idle))
@@ -161,12 +182,12 @@ class NodeTotals:
         jobs = [job.latest for job in self.own_jobs()]
         given = {name for job in jobs for name in job.gpus or ()}
         gpus = list(self.devices.gpus.values())
-        own = [
-            gpu
-            for gpu in gpus
-            if (gpu.used and (self.chosen or not given))
-            or ({gpu.latest.id, gpu.latest.pci_address} & given and (gpu.used or not gpu.foreign))
-        ]
+        own = self.devices.gpus_at_work() if self.chosen or not given else []
+        at_work = {gpu.latest.id for gpu in own}
+        for gpu in gpus:
+            is_given = gpu.latest.id in given or gpu.latest.pci_address in given
+            if is_given and gpu.latest.id not in at_work and (gpu.used or not gpu.foreign):
+                own.append(gpu)
         if own or self.chosen or jobs:
             return own
         return [gpu for gpu in gpus if not gpu.draws]
@@ -189,7 +210,7 @@ class NodeTotals:
     def moment(self) -> Moment:
         """Call once for each tick."""
         now = self.last_time
-        gpus = [gpu for gpu in self.devices.gpus.values() if gpu.used and now - gpu.time < self._longest]
+        gpus = [gpu for gpu in self.devices.gpus_at_work() if now - gpu.time < self.longest_silence]
         tiles = [tile.percent for tile in self.devices.tiles.values() if tile.used]
         percents = known([gpu.percent for gpu in gpus] + tiles)
         cpu, io = (
@@ -211,3 +232,20 @@ class NodeTotals:
             total((self.network.written.rate_at(now), self.infiniband.written.rate_at(now))),
             total(powers + [growth.rate_at(now) for _, growth in self.counted_zones()]),
         )
+
+
+_ADDERS: dict[type, Callable[[NodeTotals, float, Any], None]] = {
+    Tick: NodeTotals._add_tick,
+    Gpus: NodeTotals._add_gpus,
+    GpuDetails: NodeTotals._add_details,
+    Tiles: NodeTotals._add_tiles,
+    Host: NodeTotals._add_host,
+    HostEnergy: NodeTotals._add_energy,
+    CoreTimes: NodeTotals._add_cores,
+    Processes: NodeTotals._add_table,
+    ProcessTimes: NodeTotals._add_times,
+    Footprints: NodeTotals._add_footprints,
+    MpiSamples: NodeTotals._add_mpi,
+    Jobs: NodeTotals._add_jobs,
+    RunResult: NodeTotals._add_result,
+}

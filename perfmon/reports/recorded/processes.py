@@ -1,5 +1,6 @@
 """Totals of one node's watched processes."""
 
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import compress
 
@@ -23,6 +24,7 @@ class ProcessTotals:
         self.table: Processes | None = None
         self.watched: dict[int, Process] = {}
         self.command: str | None = None
+        self._command_is_a_holders = False
         self.any_watched = False
         self.ran_srun = False
         self.unshared = False  # there were several processes, and never a footprint to add them up by
@@ -64,11 +66,9 @@ class ProcessTotals:
                 counted = then.cpu_user_seconds + then.cpu_system_seconds
                 ranked[pid] = self._ranked.get(pid) or (self._ranks[now.rank], counted)
         self._ranked = ranked
-        # A parent takes over the I/O of a child that it reaps, which was counted already.
-        for pid in before.keys() - watched.keys():
-            if _has_living_ancestor(pid, before, watched):
-                read -= before[pid].read_bytes or 0
-                written -= before[pid].written_bytes or 0
+        for gone in _reaped(before, watched):  # its parent takes over its I/O, which was counted already
+            read -= gone.read_bytes or 0
+            written -= gone.written_bytes or 0
         self._read += max(0, read)
         self._written += max(0, written)
         if any(process.read_bytes is not None for process in watched.values()):
@@ -78,6 +78,14 @@ class ProcessTotals:
             self._is_watched = None
         if watched:
             self._describe(list(watched.values()))
+
+    def prefer_command_of(self, holders: Collection[int]) -> None:
+        """The job that holds the devices names the run, though a bystander may be older."""
+        if self._command_is_a_holders:
+            return
+        if job := [process for pid in holders for process in lineage(pid, self.watched)]:
+            self.command = min(job, key=lambda process: (process.started, process.pid)).command
+            self._command_is_a_holders = True
 
     @property
     def ranks(self) -> dict[int, RankTotals]:
@@ -137,11 +145,16 @@ class ProcessTotals:
         return max(shared_out, *(process.resident_bytes for process in self.watched.values()))
 
 
-def _has_living_ancestor(pid: int, before: dict[int, Process], now: dict[int, Process]) -> bool:
-    for _ in before:  # bounded, as a damaged table may hold a loop
-        if pid not in before:
-            break
-        pid = before[pid].parent
-        if pid in now:
-            return True
-    return False
+def lineage(pid: int, processes: Mapping[int, Process]) -> Iterator[Process]:
+    """The process and its ancestors, as far as they are listed."""
+    for _ in processes:  # bounded, as a damaged table may hold a loop
+        if pid not in processes:
+            return
+        yield processes[pid]
+        pid = processes[pid].parent
+
+
+def _reaped(before: Mapping[int, Process], now: Mapping[int, Process]) -> list[Process]:
+    """Those that have ended, and have an ancestor that has not."""
+    ended = before.keys() - now.keys()
+    return [before[pid] for pid in ended if any(each.parent in now for each in lineage(pid, before))]

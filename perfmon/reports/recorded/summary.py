@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from perfmon.diagnosis.roofs import nearer_roof
 from perfmon.model.devices import natural_order
 from perfmon.reports.figures import Spread, known, mean, ratio, scaled, spread, total
-from perfmon.reports.recorded.devices import TILE_STATES, GpuTotals
-from perfmon.reports.recorded.findings import RunFinding, gpu_time
+from perfmon.reports.recorded.devices import EXECUTING, TILE_STATES, GpuTotals
+from perfmon.reports.recorded.findings import WORKING, RunFinding, gpu_time
 from perfmon.reports.recorded.hosts import NODE, HostFigures, Transfer, host_figures, own_gpus
 from perfmon.reports.recorded.node import NodeTotals
 from perfmon.reports.recorded.ranks import RankFigures, rank_figures, slow_and_waited
@@ -71,6 +71,16 @@ class Summary:
     gpus: list[DeviceFigures]
     tiles: list[DeviceFigures]
     ranks: list[RankFigures]
+    energy_seconds: float | None = None  # what the energy and the mean power cover
+    unread_seconds: float = 0.0  # with no readings, on the node that has most
+    unused_devices: Sequence[DeviceFigures] = ()  # left out of every other figure
+
+    @property
+    def working_share(self) -> float | None:
+        """Of the devices' time. Unlike busy time, it leaves out spinning, throttling and loading."""
+        parts = (*(self.gpu_time or ()), *(self.tile_time or ()))
+        working = sum(part.device_hours for part in parts if part.state in (WORKING, EXECUTING))
+        return ratio(working, sum(part.device_hours for part in parts))
 
 
 def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summary:
@@ -89,6 +99,9 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
     efficiency = ratio(busy, total(node.cores for node in nodes if node.busy_cores is not None))
     fullest = max(nodes, key=lambda node: node.peak_memory_bytes or 0)
     energy = [part for node in nodes for part in node.energy]
+    joules = total(part.joules for part in energy)
+    # A meter that falls silent adds no more energy, so the parts' own means do not add up to the run's.
+    energy_seconds = max((part.joules / part.mean_watts for part in energy), default=None)
     counters = _counters(results)
     commands = [result.command for result in results] + [task.processes.command for task in tasks]
     jobs = [result.job for result in results] + [job.latest.id for task in tasks for job in task.own_jobs()]
@@ -106,8 +119,8 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         device_percent=mean(device.busy_percent for device in (*gpus, *tiles)),
         peak_memory_bytes=fullest.peak_memory_bytes,
         memory_limit_bytes=fullest.memory_limit_bytes,
-        energy_joules=total(part.joules for part in energy),
-        mean_watts=total(part.mean_watts for part in energy),
+        energy_joules=joules,
+        mean_watts=ratio(joules, energy_seconds),
         storage=Transfer.sum([node.storage for node in nodes]),
         network=Transfer.sum([node.network for node in nodes]),
         infiniband=Transfer.sum([node.infiniband for node in nodes]),
@@ -125,17 +138,35 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         waited_seconds=waited,
         counters=counters or None,
         instructions_per_cycle=ratio(counters.get("instructions"), counters.get("cycles")),
-        request=fitted_request(hosts, nodes, {found.finding.cause for found in findings}),
+        request=fitted_request(
+            hosts, nodes, {found.finding.cause for found in findings if not found.bystander}
+        ),
         nodes=nodes,
         gpus=gpus,
         tiles=tiles,
         ranks=ranks,
+        energy_seconds=energy_seconds,
+        unread_seconds=round(max(task.holes.seconds for task in tasks), 3),
+        unused_devices=_unused(tasks, (*gpus, *tiles)),
     )
 
 
 def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, list[str]]:
     (host, _), gpu = item
     return host, natural_order(gpu.label)
+
+
+def _unused(tasks: Sequence[NodeTotals], used: Sequence[DeviceFigures]) -> list[DeviceFigures]:
+    devices = {}
+    for task in tasks:
+        node = task.host_name
+        for gpu in task.devices.gpus.values():
+            devices[node, gpu.latest.id] = _gpu(node, gpu)
+        for tile in task.devices.tiles.values():
+            devices[node, tile.latest.id] = DeviceFigures(node, tile.latest.id, tile.label, None, None)
+    for device in used:
+        devices.pop((device.node, device.id), None)
+    return list(devices.values())
 
 
 def roof_activity(gpus: Sequence[DeviceFigures]) -> tuple[float | None, float | None]:

@@ -1,6 +1,7 @@
 """A run's course: every tick for a spreadsheet, or a few hundred points for the plots."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timezone
 
 from perfmon.reports.document import Chart, Point, Row
@@ -10,6 +11,7 @@ from perfmon.units import GIB, MIB
 
 MOST_POINTS = 480
 FINEST_SECONDS = 0.125
+LEAST_TOP_MB_PER_SECOND = 10.0  # so that a trickle does not fill its plot
 MEMORY = Moment._fields.index("memory_bytes")
 
 
@@ -28,6 +30,17 @@ def series_rows(samples: Iterable[Sample]) -> Iterator[Row]:
             stamp = datetime.fromtimestamp(sample.wall, timezone.utc).isoformat(timespec="milliseconds")
             figures = (None if value is None else round(value, 2) for value in node.moment())
             yield (stamp.replace("+00:00", "Z"), round(sample.time - start, 3), node.name, *figures)
+
+
+def _joined(stretches: Iterable[tuple[float, float]], nearest: float) -> list[tuple[float, float]]:
+    """In order, with those that overlap or nearly do as one."""
+    joined: list[tuple[float, float]] = []
+    for start, end in sorted(stretches):
+        if joined and start <= joined[-1][1] + nearest:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
 
 
 class _Bucket:
@@ -92,7 +105,14 @@ class Timeline:
             before = elapsed
         return points
 
-    def charts(self, cores: float | None, memory_limit: float | None, several_nodes: bool) -> list[Chart]:
+    def charts(
+        self,
+        cores: float | None,
+        memory_limit: float | None,
+        several_nodes: bool,
+        stalls: Iterable[tuple[float, float]] = (),
+    ) -> list[Chart]:
+        """`stalls` are stretches of elapsed seconds."""
         peak = max((bucket.most_memory for bucket in self._buckets.values()), default=0)
         memory_label, memory_unit = ("GiB", GIB) if peak >= GIB else ("MiB", MIB)
         if memory_limit and memory_limit >= 10 * peak:  # it would flatten the line
@@ -109,11 +129,20 @@ class Timeline:
             self._chart(
                 "Memory", memory_label, memory_unit, {"footprint": "memory_bytes"}, limit=memory_limit
             ),
-            self._chart(f"Storage{each}", "MB/s", 1e6, storage),
-            self._chart(f"Network{each}", "MB/s", 1e6, network),
+            self._chart(f"Storage{each}", "MB/s", 1e6, storage, least_top=LEAST_TOP_MB_PER_SECOND),
+            self._chart(f"Network{each}", "MB/s", 1e6, network, least_top=LEAST_TOP_MB_PER_SECOND),
             self._chart(f"Power{each}", "W", 1, {"power": "power_watts"}),
         ]
-        return [chart for chart in charts if chart]
+        _, time_unit = self._time_axis()
+        shaded = [(start / time_unit, end / time_unit) for start, end in _joined(stalls, self._width)]
+        return [replace(chart, stalls=shaded) for chart in charts if chart]
+
+    def _time_axis(self) -> tuple[str, int]:
+        """Its unit, and the seconds in that."""
+        span = self._width * max(self._buckets, default=0)
+        if span > 3 * 3600:
+            return "hours", 3600
+        return ("minutes", 60) if span > 5 * 60 else ("seconds", 1)
 
     def _chart(
         self,
@@ -124,18 +153,18 @@ class Timeline:
         *,
         limit: float | None = None,
         top: float | None = None,
+        least_top: float = 0.0,
     ) -> Chart | None:
         """None if there is no course to show: one point, or all 0 with no limit to see that against."""
-        span = self._width * max(self._buckets, default=0)
-        x_label, time_unit = (
-            ("hours", 3600) if span > 10800 else ("minutes", 60) if span > 300 else ("seconds", 1)
-        )
+        x_label, time_unit = self._time_axis()
         series = {
             name: line for name, field in fields.items() if (line := self._points(field, unit, time_unit))
         }
         points = [point for line in series.values() for point in line]
         if len(points) < 2 or not (limit or top or any(y for _, y in points)):
             return None
+        if all((y or 0) < least_top for _, y in points) and least_top:
+            top = least_top
         if limit:
             series["limit"] = [(points[0][0], limit / unit), (points[-1][0], limit / unit)]
         return Chart(title, x_label, label, series, ("limit",), y_top=top)

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Sequence
 
-from perfmon.causes import Cause
+from perfmon.causes import Cause, Severity
 from perfmon.reports.document import Verdict
 from perfmon.reports.figures import digits, ratio, seconds, small_share
 from perfmon.reports.recorded.findings import RunFinding
@@ -13,14 +13,15 @@ from perfmon.text import clip, plural
 from perfmon.units import duration, format_ranges, percent, rate, share
 
 NOTABLE_LOSS = 0.03  # a finding that cost less of the run is listed, but does not lead
-FULL = 0.85
+FULL = 0.85  # of the time or the cores: from here on, they set the pace
 SHORTEST_SECONDS = 0.05
+START_UP_MATTERS_SECONDS = 60
 NEAR_MEMORY_LIMIT = 0.95
 
 
 def cost(summary: Summary, findings: Sequence[RunFinding], cause: str) -> float | None:
     """The share of the devices' time that a cause took or, with no device, of the affected processes'."""
-    same = [found for found in findings if found.finding.cause == cause]
+    same = [found for found in findings if found.finding.cause == cause and not found.bystander]
     if not any(found.lost for found in same):
         return None
     lost = sum(found.lost_seconds for found in same)
@@ -51,19 +52,35 @@ def _extent(summary: Summary, findings: Sequence[RunFinding], found: RunFinding)
     return [*others, f"{small_share(part)} of {whole} lost"]
 
 
-def judge(summary: Summary, findings: Sequence[RunFinding]) -> Verdict:
-    for found in findings:
+def _may_lead(summary: Summary, found: RunFinding) -> bool:
+    unused = {device.id for device in summary.unused_devices if device.node == found.host}
+    if found.bystander or (found.devices and unused.issuperset(found.devices)):
+        return False
+    if _is_grave(found) or not found.lost:
+        return True
+    # By its worst device, so that one starved GPU among many is not averaged away.
+    return max(found.lost.values()) >= NOTABLE_LOSS * (summary.real_seconds - summary.unread_seconds)
+
+
+def _is_grave(found: RunFinding) -> bool:
+    """A fault, or a hang that the run never came out of: neither is weighed by its seconds."""
+    severity = Cause(found.finding.cause).severity
+    return severity == Severity.FAULT or (severity == Severity.HANG and found.stands)
+
+
+def judge(summary: Summary, findings: Sequence[RunFinding], outages: Sequence[str] = ()) -> Verdict:
+    """`outages` say which devices were lost or hung."""
+    leaders = [found for found in findings if _may_lead(summary, found)]
+    if leaders:
+        found = next(filter(_is_grave, leaders), leaders[0])
         finding = found.finding
-        # By its worst device, so that one starved GPU among many is not averaged away.
-        if not found.lost or max(found.lost.values()) >= NOTABLE_LOSS * summary.real_seconds:
-            overall = _extent(summary, findings, found)
-            return Verdict(
-                headline(summary, found), [*finding.evidence, *overall], finding.advice, finding.cause
-            )
-    if (
-        summary.exit_status == -signal.SIGKILL
-        and (ratio(summary.peak_memory_bytes, summary.memory_limit_bytes) or 0) > NEAR_MEMORY_LIMIT
-    ):
+        evidence = [*finding.evidence, *_extent(summary, findings, found)]
+        return Verdict(headline(summary, found), evidence, finding.advice, finding.cause)
+    if outages:
+        advice = "Look for the driver's errors in dmesg, and report the node to its staff."
+        return Verdict(outages[0], (), advice, Cause.DEVICE_FAULT)
+    memory_share = ratio(summary.peak_memory_bytes, summary.memory_limit_bytes) or 0
+    if summary.exit_status == -signal.SIGKILL and memory_share > NEAR_MEMORY_LIMIT:
         return Verdict(
             "Killed at the memory limit, it seems", (), "Try more memory, or fewer loader workers."
         )
@@ -72,19 +89,29 @@ def judge(summary: Summary, findings: Sequence[RunFinding]) -> Verdict:
 
 def _by_devices(summary: Summary) -> Verdict:
     busy = summary.device_percent or 0
-    devices = plural(len(summary.gpus), "GPU") if summary.gpus else plural(len(summary.tiles), "tile")
-    if busy < 100 * FULL:
+    working = summary.working_share or 0
+    counts = {"GPU": len(summary.gpus), "tile": len(summary.tiles)}
+    devices = " and ".join(plural(count, kind) for kind, count in counts.items() if count)
+    time = "the time that has readings" if summary.unread_seconds else "the time"
+    if working < FULL:
+        is_short = summary.real_seconds < START_UP_MATTERS_SECONDS
         return Verdict(
-            f"{devices} worked {percent(busy)} of the time, and no lasting stall explains the rest",
+            f"{devices} worked {share(working)} of {time}, and no lasting stall explains the rest",
             ["start-up, pauses and a device at rest are not stalls"],
-            "Try a longer run, so that start-up counts for less." if summary.real_seconds < 60 else None,
+            "Try a longer run, so that start-up counts for less." if is_short else None,
         )
+    measured = [device for device in (*summary.gpus, *summary.tiles) if device.busy_percent is not None]
+    lowest = min(measured, key=lambda device: device.busy_percent or 0)
+    evidence = []
+    if (lowest.busy_percent or 0) < 100 * FULL:
+        where = f" on {lowest.node}" if len(summary.nodes) > 1 else ""
+        evidence.append(f"but {lowest.label}{where} was busy only {percent(lowest.busy_percent)}")
     advice = {
         "memory": "The memory roof is nearer: try lower precision, fused kernels or a larger batch.",
         "compute": "The compute roof is nearer: try lower precision, or more devices.",
         None: "Try a kernel profiler next." if summary.gpus else "Try SambaTune's section report next.",
     }[summary.nearer_gpu_roof]
-    return Verdict(f"The devices set the pace: {devices} busy {percent(busy)} of the time", (), advice)
+    return Verdict(f"The devices set the pace: {devices} busy {percent(busy)} of {time}", evidence, advice)
 
 
 def _by_host(summary: Summary) -> Verdict:

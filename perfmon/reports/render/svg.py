@@ -25,6 +25,7 @@ class Drawing:
     x_labels: Sequence[tuple[float, str]]
     y_labels: Sequence[tuple[float, str]]
     traces: Sequence[Trace]
+    stalls: Sequence[tuple[float, float]] = ()  # the left edge and the width of each
 
 
 def draw(chart: Chart) -> Drawing | None:
@@ -35,7 +36,14 @@ def draw(chart: Chart) -> Drawing | None:
         [(_across(part), label) for part, label in layout.x.labels()],
         [(_up(part), label) for part, label in layout.y.labels()],
         [trace(name, name in chart.guides, points, layout) for name, points in layout.series.items()],
+        [_band(start, end, layout) for start, end in chart.stalls],
     )
+
+
+def _band(start: float, end: float, layout: Layout) -> tuple[float, float]:
+    """A stall may have begun before the plot does, and the briefest is a pixel wide."""
+    left, right = (min(RIGHT, max(LEFT, _across(layout.x.part(x)))) for x in (start, end))
+    return left, max(1.0, round(right - left, 1))
 
 
 def _across(part: float) -> float:

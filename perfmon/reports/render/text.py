@@ -73,13 +73,19 @@ def _verdict(verdict: Verdict) -> list[str]:
 
 def _block(block: Block, most_rows: int | None) -> list[str]:
     if isinstance(block, Facts):
-        indent = " " * LABEL_CELLS
-        return [line for label, text in block.rows for line in _wrap(text, _label(label), indent)]
+        return [line for label, text in block.rows for line in _fact(label, text)]
     if isinstance(block, Table):
         return _table(block, most_rows)
     if isinstance(block, Shares):
         return _shares(block, most_rows)
     return _strip(block) if block.bars and most_rows else _plot(block)
+
+
+def _fact(label: str, text: str) -> list[str]:
+    indent = " " * LABEL_CELLS
+    if width(plain(label)) < LABEL_CELLS:
+        return _wrap(text, _label(label), indent)
+    return [plain(label), *_wrap(text, indent, indent)]
 
 
 def _label(text: str) -> str:
