@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from perfmon.cli.report import choose_format, format_option, full_option, output_option, with_progress, write
+from perfmon.cli.progress import ProgressBar
+from perfmon.cli.report import choose_format, format_option, full_option, output_option, write
 from perfmon.reports import inputs
 from perfmon.reports.comparison import Run, compare_runs
 from perfmon.text import plain
@@ -45,5 +46,8 @@ def compare(
     if processors and len(processors) != len(files):
         raise click.UsageError(f"--processors has {len(processors)} counts for {len(files)} files")
     form = choose_format(form, output, files)
-    runs = [Run(plain(str(file)), inputs.evaluate([file], with_progress)) for file in files]
+    runs = []
+    for number, file in enumerate(files, 1):
+        with ProgressBar(f"Reading {number} of {len(files)}") as bar:
+            runs.append(Run(plain(str(file)), inputs.evaluate([file], bar.track)))
     write(compare_runs(runs, processors, weak=weak), form, output, full)

@@ -1,5 +1,6 @@
 """`perfmon record`: samples to a file, with no screen and no diagnosis."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,12 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
     """Record to FILE with no screen, until stopped."""
     live = choose_live(**options)
     recorder = Recorder()
+    is_new = not os.path.lexists(file)
     recorder.start(file, overwrite=overwrite, max_bytes=max_size)
     reported: str | None = None
-    sampled = False
 
     def take(sample: Sample) -> bool:
-        nonlocal reported, sampled
-        sampled = sampled or bool(sample.node and sample.reading)
+        nonlocal reported
         recorder.add(sample)
         if isinstance(sample.reading, Tick) and recorder.problem and not reported:
             reported = recorder.problem
@@ -52,8 +52,8 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
     try:
         ending = follow(live, take)
     except PerfmonError:
-        if not sampled and not overwrite and file.is_file():  # or it would stand in the way of a second try
-            file.unlink()
+        if is_new and not recorder.has_readings:  # or it would stand in the way of a second try
+            file.unlink(missing_ok=True)
         raise
     finally:
         with uninterrupted():

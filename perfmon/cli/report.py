@@ -10,7 +10,9 @@ from typing import Any, TextIO
 import click
 
 from perfmon.cli.output import needs_ascii
+from perfmon.cli.progress import ProgressBar
 from perfmon.errors import PerfmonError
+from perfmon.recording.reader import is_recording
 from perfmon.recording.source import Source
 from perfmon.reports import inputs
 from perfmon.reports.document import Document
@@ -23,8 +25,6 @@ from perfmon.units import parse_amount
 
 FORMATS = ("text", "json", "html", "csv")
 SUFFIXES = {".json": "json", ".html": "html", ".htm": "html", ".csv": "csv"}
-PROGRESS_FROM_SECONDS = 600  # a shorter recording is read at once
-PROGRESS_STEPS = 200
 
 
 class Amount(click.ParamType):  # type: ignore[type-arg]
@@ -77,11 +77,13 @@ def report(
     """
     form = choose_format(form, output, files)
     if form == "csv":
-        rows = inputs.rows(files, with_progress)
+        to_screen = output is None and sys.stdout.isatty()  # a bar would mingle with the rows
+        rows = inputs.rows(files) if to_screen else inputs.rows(files, with_progress)
         with opened(output) as stream:
             write_csv(rows, stream)
         return
-    document = inputs.evaluate(files, with_progress)
+    with ProgressBar() as bar:
+        document = inputs.evaluate(files, bar.track)
     add_roofline(document, Given(flop, moved, peak_flops, peak_bandwidth))
     write(document, form, output, full)
 
@@ -90,21 +92,14 @@ def choose_format(form: str | None, output: Path | None, files: tuple[Path, ...]
     with contextlib.suppress(OSError):
         if output and output.is_file() and any(output.samefile(file) for file in files):
             raise click.UsageError(f"{output} is an input, and would be overwritten")
+    if output and is_recording(output):
+        raise click.UsageError(f"{output} is a recording, and would be overwritten: name another file")
     return form or SUFFIXES.get(output.suffix.lower() if output else "", "text")
 
 
 def with_progress(source: Source) -> Iterator[Sample]:
-    first, last = source.span()
-    if last - first < PROGRESS_FROM_SECONDS or not sys.stderr.isatty():
-        yield from source.samples()
-        return
-    step = (last - first) / PROGRESS_STEPS
-    with click.progressbar(length=PROGRESS_STEPS, label="Reading", file=sys.stderr) as bar:
-        for sample in source.samples():
-            if (done := int((sample.time - first) / step) - bar.pos) > 0:
-                bar.update(done)
-            yield sample
-        bar.update(PROGRESS_STEPS - bar.pos)
+    with ProgressBar() as bar:
+        yield from bar.track(source)
 
 
 def write(document: Document, form: str, output: Path | None, full: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,7 +60,10 @@ def run(
         f"import sys; sys.path[:] = {sys.path!a}; "
         f"from perfmon.cli.run_sampler import main; main({json.dumps(plan)!a})"
     )
-    supervisor = [sys.executable, "-I", "-S", run_supervisor.__file__, sampler, *command]
+    # A Python that is starting answers Ctrl-C with a traceback, so the signal waits until it has started.
+    was_blocked = signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    unblock = [] if was_blocked else [run_supervisor.UNBLOCK_INTERRUPT]
+    supervisor = [sys.executable, "-I", "-S", run_supervisor.__file__, *unblock, sampler, *command]
     os.execve(sys.executable, supervisor, run_supervisor.original_environment())
 
 

@@ -1,12 +1,11 @@
 """The process that samples `perfmon run`'s command. Whatever befalls it, the command goes on.
 
-It writes a zero byte when the command may start, reads the command's figures from stdin when it
-has ended, and writes the report. The report is summed as samples come, so it is ready at once.
+It writes a zero byte when the command may start. On stdin it then learns that the command did start
+and, when that has ended, its figures. It writes the report, which is summed as samples come.
 """
 
 import asyncio
 import contextlib
-import itertools
 import os
 import shlex
 import signal
@@ -18,6 +17,7 @@ import msgspec
 
 from perfmon.cli.log import log, start_log
 from perfmon.cli.output import needs_ascii
+from perfmon.cli.run_supervisor import STARTED
 from perfmon.collectors.base import Collector, Settings
 from perfmon.collectors.perf.counters import Counters
 from perfmon.collectors.scheduler import Clock, collect
@@ -76,23 +76,24 @@ class Run:
         self._plan, self._pid = plan, pid
         self._command = mask(shlex.join(argv))[:COMMAND_LIMIT].encode(errors="replace").decode()
         self._node = node_name() if plan.task is None else f"{node_name()}{TASK_MARK}{plan.task}"
-        self._settings = Settings(interval=plan.interval, pids=(pid,), mpi=plan.mpi)
+        self._settings = Settings(interval=plan.interval, pids=(pid,), mpi=plan.mpi, subreaper=os.getppid())
         self._clock, self._recorder, self._evaluation = Clock(), Recorder(), Evaluation()
         self._fault: Exception | None = None
+        self._early: list[Sample] | None = []  # no file is touched until the command has started
+        self._note: str | None = None  # of the file
 
     async def watch(self) -> str:
         """The report, once the command has ended."""
-        note = self._start_recording()
-        path = self._recorder.path
         try:
             result = await self._sample()
         finally:
+            path = self._recorder.path
             self._recorder.stop()
         if result is None:
             return ""
         if self._fault:
             raise self._fault
-        note = self._recorder.problem or note or (f"recorded to {path}" if path else None)
+        note = self._recorder.problem or self._note or (f"recorded to {path}" if path else None)
         notes = f"perfmon: {plain(note)}\n" if note else ""
         lines = SCREEN_LINES - 3 - bool(notes)  # the times come first
         return render_text(self._evaluation.document(self._command), lines=lines) + notes
@@ -106,20 +107,30 @@ class Run:
         try:
             if plan.task is not None:
                 path = path.with_name(f"{path.stem}.{plan.task}{path.suffix}")
-            for number in itertools.count(1):
-                free = path if number == 1 else path.with_name(f"{path.stem}-{number}{path.suffix}")
-                try:
-                    self._recorder.start(free, overwrite=plan.overwrite)
-                    return None if free == path else f"{path} exists, so this run was recorded to {free}"
-                except PerfmonError:
-                    if plan.overwrite or not free.is_file():
-                        raise
+            return self._record_to_free_file(path)
         except (PerfmonError, OSError, ValueError) as error:
             return str(error)
-        return None
+
+    def _record_to_free_file(self, path: Path) -> str | None:
+        """The first of run.perf, run-2.perf... that can be had. Only the first is ever overwritten."""
+        free, number = path, 1
+        while True:
+            try:
+                self._recorder.start(free, overwrite=self._plan.overwrite and free == path)
+                break
+            except PerfmonError:
+                if not free.is_file():
+                    raise
+            number += 1
+            free = path.with_name(f"{path.stem}-{number}{path.suffix}")
+        why = "is in use or cannot be written" if self._plan.overwrite else "exists"
+        return None if free == path else f"{path} {why}, so this run was recorded to {free}"
 
     def _add(self, sample: Sample) -> None:
-        self._recorder.add(sample)
+        if self._early is None:
+            self._recorder.add(sample)
+        else:
+            self._early.append(sample)
         try:
             self._evaluation.add(sample)
         except Exception as error:  # the recording goes on
@@ -133,7 +144,15 @@ class Run:
             await counters.attach(self._pid)
         await self._read_meters(collectors)
         os.write(1, b"\0")
-        ending = asyncio.create_task(_read_line())
+        supervisor = await _standard_input()
+        if await supervisor.read(len(STARTED)) != STARTED:
+            await counters.finish()
+            return None
+        self._note = self._start_recording()
+        early, self._early = self._early, None
+        for sample in early or ():
+            self._recorder.add(sample)
+        ending = asyncio.create_task(supervisor.readline())
         await asyncio.wait([ending], timeout=EXEC_SECONDS)
         sampling = asyncio.create_task(
             collect(collectors, self._settings, self._node, self._add, self._clock)
@@ -179,12 +198,12 @@ class Run:
         await _cancel(round_)
 
 
-async def _read_line() -> bytes:
+async def _standard_input() -> asyncio.StreamReader:
     reader = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(reader), sys.stdin
     )
-    return await reader.readline()
+    return reader
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:

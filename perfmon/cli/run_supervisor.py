@@ -5,6 +5,8 @@ of the process that forks a command in the command's peak memory, and nothing th
 sampling may fail here.
 
     run_supervisor.py SAMPLER_CODE COMMAND...
+
+`perfmon run` starts it with Ctrl-C blocked, and says so with --unblock-interrupt before those.
 """
 
 import errno
@@ -18,6 +20,9 @@ import time
 SAMPLER_START_SECONDS = 3.0  # after this the command starts unwatched
 REPORT_SECONDS = 15.0
 WITNESS_SECONDS = 0.05  # Slurm signals a job's processes one after another
+PR_SET_CHILD_SUBREAPER = 36
+STARTED = b"+"  # tells the sampler that the command runs
+UNBLOCK_INTERRUPT = "--unblock-interrupt"
 # These keep their usual effect here, so that a shell sees the job stop and go on.
 JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT, signal.SIGSTOP}
 AWAITED = signal.valid_signals() - JOB_CONTROL - {signal.SIGKILL}
@@ -152,6 +157,12 @@ class Sampler:
     def wait_until_ready(self) -> None:
         _read(self._report, SAMPLER_START_SECONDS, 1)
 
+    def tell_started(self) -> None:
+        try:  # noqa: SIM105
+            os.write(self._results, STARTED)
+        except OSError:
+            pass
+
     def report(self, *figures: float) -> bytes:
         try:
             os.write(self._results, " ".join(map(str, figures)).encode() + b"\n")
@@ -170,13 +181,32 @@ def _read(descriptor: int, seconds: float, most: int) -> bytes:
     return data
 
 
-def _wait(pid: int, witness: Witness | None) -> tuple[int, resource.struct_rusage]:
+def _adopt_orphans() -> None:
+    """A descendant whose parent ends becomes our child and not init's, so that the sampler finds it."""
+    try:
+        import ctypes  # only now that the command is forked, or it would count in its peak memory
+    except ImportError:
+        return
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def _reap(pid: int, helpers: set[int]) -> tuple[int, resource.struct_rusage] | None:
+    """Every child that has ended. The result is the command's status and usage, if it is one of them."""
+    while True:
+        ended, status, usage = os.wait4(-1, os.WNOHANG)
+        if not ended:
+            return None
+        if ended == pid:
+            return os.waitstatus_to_exitcode(status), usage
+        helpers.discard(ended)
+
+
+def _wait(pid: int, witness: Witness | None, helpers: set[int]) -> tuple[int, resource.struct_rusage]:
     while True:
         received = signal.sigwaitinfo(AWAITED)
         if received.si_signo == signal.SIGCHLD:
-            ended, status, usage = os.wait4(pid, os.WNOHANG)
-            if ended:
-                return os.waitstatus_to_exitcode(status), usage
+            if ending := _reap(pid, helpers):
+                return ending
         elif received.si_pid != os.getpid():  # not the SIGPIPE of a question to a dead witness
             widely_sent = witness and witness.also_got(received.si_signo)
             if received.si_pid != pid and (not widely_sent or os.getpgid(pid) != os.getpgrp()):
@@ -218,6 +248,7 @@ def _end_like(status: int) -> None:
 def main(code: str, argv: list[str]) -> None:
     command = Command(argv)
     _let_go_of_descriptors(2, inherited_only=True)
+    _adopt_orphans()
     witness = sampler = None
     try:
         witness = Witness()
@@ -225,6 +256,7 @@ def main(code: str, argv: list[str]) -> None:
         sampler.wait_until_ready()
     except OSError:  # out of processes or descriptors: the command runs all the same
         pass
+    helpers = {helper.pid for helper in (witness, sampler) if helper}
     began = time.monotonic()
     if error := command.release():
         _say(f"perfmon: cannot run {argv[0]!r}: {os.strerror(error)}\n".encode(errors="replace"))
@@ -233,17 +265,24 @@ def main(code: str, argv: list[str]) -> None:
         if sampler:
             sampler.report()
     else:
-        status, usage = _wait(command.pid, witness)
+        if sampler:
+            sampler.tell_started()
+        status, usage = _wait(command.pid, witness, helpers)
         real = time.monotonic() - began
         sizes = (usage.ru_maxrss * 1024, usage.ru_inblock * 512, usage.ru_oublock * 512)
         report = sampler and sampler.report(status, real, usage.ru_utime, usage.ru_stime, *sizes)
         times = f"real {real:.2f}\nuser {usage.ru_utime:.2f}\nsys {usage.ru_stime:.2f}\n"
         _say(times.encode() + (report or b"perfmon: no report: the sampler stopped\n"))
-    for helper in (witness, sampler):
-        if helper:
-            _end_helper(helper.pid)
+    for helper in helpers:
+        _end_helper(helper)
     _end_like(status)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2:])
+    arguments = sys.argv[1:]
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # until the command exists, Ctrl-C simply ends this
+    if arguments[0] == UNBLOCK_INTERRUPT:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        del arguments[0]
+    main(arguments[0], arguments[1:])

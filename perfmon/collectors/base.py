@@ -30,6 +30,7 @@ class Settings:
     mpi: bool = False
     probe: bool = False  # look closely at every trainer, stalled or not
     job: str | None = None
+    subreaper: int | None = None  # the process that adopts the orphans among the descendants of `pids`
 
 
 class Board:

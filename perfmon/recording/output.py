@@ -1,5 +1,6 @@
 """Writes blocks to one file from a daemon thread, so that a sick disk holds up nothing else."""
 
+import fcntl
 import os
 import stat
 import threading
@@ -20,11 +21,21 @@ RETRY_SECONDS = 1.0
 
 
 class Output:
-    """`cut_if_due` is called between writes, and says in how many seconds to call it again."""
+    """`cut_if_due` is called between writes, and says in how many seconds to call it again.
+
+    With `spare`, what the file holds stays there until `replace` is called.
+    """
 
     def __init__(
-        self, path: Path, overwrite: bool, max_bytes: int | None, cut_if_due: Callable[[], float]
+        self,
+        path: Path,
+        overwrite: bool,
+        max_bytes: int | None,
+        cut_if_due: Callable[[], float],
+        *,
+        spare: bool = False,
     ) -> None:
+        self._spare = spare
         self.path = path
         self.size_bytes = 0
         self.capped = False
@@ -69,6 +80,11 @@ class Output:
                 self._drop_oldest()
             self._changed.notify()
 
+    def replace(self) -> None:
+        with self._changed:
+            self._spare = False
+            self._changed.notify()
+
     def close(self) -> None:
         self._closing.set()
         with self._changed:
@@ -95,12 +111,15 @@ class Output:
         except FileExistsError:
             self._refusal = "it already exists (--overwrite replaces it)"
             return
+        except BlockingIOError:
+            self._refusal = "another perfmon is recording to it"
+            return
         except OSError as error:
             self._refusal = error.strerror or str(error)
             return
         finally:
             self._opened.set()
-        member: bytes | None = lines.pack(lines.HEADER)
+        member = lines.pack(lines.HEADER) if self._empty(file) else None
         while member and self._write(file, self._within_cap(member)) and not self.capped:
             member = self._next_member()
         self._busy_since = time.monotonic()
@@ -109,6 +128,21 @@ class Output:
         except OSError as error:  # NFS may tell of a full disk only now
             self._error = error.strerror
         self._busy_since = None
+
+    def _empty(self, file: int) -> bool:
+        """False if the file keeps what it holds."""
+        try:
+            if not os.fstat(file).st_size:
+                return True
+            with self._changed:
+                self._changed.wait_for(lambda: not self._spare or self._closing.is_set())
+            if self._spare:
+                return False
+            os.ftruncate(file, 0)
+        except OSError as error:
+            self._error = error.strerror
+            return False
+        return True
 
     def _next_member(self) -> bytes | None:
         """Wait for one. None when the file is to be closed."""
@@ -161,12 +195,20 @@ def _create(path: Path, overwrite: bool) -> int:
         return os.open(path, os.O_WRONLY | os.O_NOCTTY)
     file = os.open(path, os.O_WRONLY | os.O_CREAT | (0 if overwrite else os.O_EXCL), 0o600)
     try:
-        status = os.fstat(file)
-        if overwrite and stat.S_IMODE(status.st_mode) & 0o077:
+        _lock(file)
+        if overwrite and stat.S_IMODE(os.fstat(file).st_mode) & 0o077:
             os.fchmod(file, 0o600)
-        if status.st_size:
-            os.ftruncate(file, 0)
     except OSError:
         os.close(file)
         raise
     return file
+
+
+def _lock(file: int) -> None:
+    """Raises BlockingIOError if another recorder has the file."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise
+    except OSError:  # a file system with no locks, as Lustre may be mounted
+        pass

@@ -20,6 +20,7 @@ class Recorder:
         self._keeps = keep_seconds > 0
         self._output: Output | None = None
         self._awaits_first_tick = False
+        self.has_readings = False  # of a node, and not only news of a link or a collector
 
     @property
     def size_bytes(self) -> int:
@@ -39,6 +40,10 @@ class Recorder:
         """Never waits for the disk and never raises."""
         if not (self._keeps or self.path):
             return
+        if not self.has_readings and sample.node and sample.reading:
+            self.has_readings = True
+            if self._output:
+                self._output.replace()
         self.history.add(sample, _line(sample))
         if self._awaits_first_tick and isinstance(sample.reading, Tick):
             self._awaits_first_tick = False
@@ -47,10 +52,16 @@ class Recorder:
     def start(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, max_bytes: int | None = None
     ) -> None:
-        """Write the kept history to `path`, and then all that follows."""
+        """Write the kept history to `path`, and then all that follows.
+
+        A file is replaced only once there is a reading to put in it, so a failed start destroys nothing.
+        """
         if self.path:
             raise PerfmonError(f"already recording to {self.path}")
-        self._output = Output(Path(path), overwrite, max_bytes, self.history.cut_if_due)
+        self.has_readings = self.has_readings and self._keeps
+        self._output = Output(
+            Path(path), overwrite, max_bytes, self.history.cut_if_due, spare=not self.has_readings
+        )
         self.history.subscribe(self._output.put)
         self._awaits_first_tick = True
         self.path = self._output.path

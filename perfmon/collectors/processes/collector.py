@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from perfmon.collectors.base import Board, Collector, Failed, Settings
 from perfmon.collectors.processes import relatives
 from perfmon.collectors.processes.busiest import Census, all_pids
-from perfmon.collectors.processes.descendants import Descendants
+from perfmon.collectors.processes.descendants import Descendants, Orphans
 from perfmon.collectors.processes.holders import holders_idle_percent, is_local_holder
 from perfmon.collectors.processes.probe import Prober
 from perfmon.collectors.processes.table import ProcessTable
@@ -42,6 +42,7 @@ class ProcessCollector(Collector):
         self._uid = user_id(settings.user) if settings.user else None if settings.everyone else os.getuid()
         self._holders: dict[int, bool] = {}  # whether each is a process of ours
         self._descendants = Descendants()
+        self._orphans = Orphans(settings.subreaper) if settings.subreaper else None
         self._watched: set[int] = set()
         self._listed: set[int] = set()
         self._families: dict[int, Family] = {}
@@ -105,6 +106,8 @@ class ProcessCollector(Collector):
         """The named processes or, by default, the holders and trainers; and their descendants."""
         if self.settings.pids:
             roots = set(self.settings.pids)
+            if self._orphans:
+                roots |= self._orphans.pids()
         else:
             roots = (
                 {pid for pid, local in holders.items() if local} | self._trainers_found | self._ranks_found

@@ -44,3 +44,14 @@ class Descendants:
             self._hidden |= hidden
             waiting += [*plain, *hidden]
         return found
+
+
+class Orphans:
+    """The processes that a subreaper has adopted: the children that it did not have at first."""
+
+    def __init__(self, subreaper: int) -> None:
+        self._subreaper = subreaper
+        self._own = set(procfs.children(subreaper, all_threads=False))
+
+    def pids(self) -> set[int]:
+        return set(procfs.children(self._subreaper, all_threads=False)) - self._own
