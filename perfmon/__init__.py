@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         LoaderView,
         NodeView,
         ProcessView,
+        ProgressView,
         Role,
         Snapshot,
         TileView,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     )
     from perfmon.samples import Status
     from perfmon.samples.devices import DeviceStatus, MigInstance
+    from perfmon.samples.progress import StepSource
 
 __all__ = [
     "Cause",
@@ -50,10 +52,12 @@ __all__ = [
     "NodeView",
     "PerfmonError",
     "ProcessView",
+    "ProgressView",
     "Report",
     "Role",
     "Snapshot",
     "Status",
+    "StepSource",
     "TileView",
     "TrafficView",
     "Verdict",

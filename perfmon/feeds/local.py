@@ -12,6 +12,7 @@ from perfmon.collectors.host.topology import TopologyCollector
 from perfmon.collectors.perf.mpi import MpiCollector
 from perfmon.collectors.processes.collector import ProcessCollector
 from perfmon.collectors.processes.memory import MemoryCollector
+from perfmon.collectors.progress.collector import ProgressCollector
 from perfmon.collectors.scheduler import collect
 from perfmon.samples import Sink
 
@@ -23,6 +24,7 @@ COLLECTORS: tuple[Callable[[Settings, Board], Collector], ...] = (
     ProcessCollector,
     MemoryCollector,
     MpiCollector,
+    ProgressCollector,
 )
 
 

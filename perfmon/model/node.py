@@ -13,6 +13,7 @@ from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.host import CoreTimes, Host
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
+from perfmon.samples.progress import StepCounts
 from perfmon.samples.topology import Topology
 
 
@@ -74,6 +75,8 @@ class NodeState:
                 self.processes.footprints = {footprint.pid: footprint for footprint in reading.processes}
             case WorkerMemory():
                 self.processes.worker_memory.append(TimedFootprint(time, reading.worker))
+            case StepCounts():
+                self.processes.add_steps(time, reading)
             case MpiSamples():
                 self.processes.add_mpi(time, reading)
             case Jobs():

@@ -108,6 +108,7 @@ class _Listing:
             disk_percent=_percent(loader.loop_in(Wait.DISK)) if loader else None,
             mpi_percent=_percent(self._mpi[pid].share) if pid in self._mpi else None,
             loader=_loader_view(node, trainer, loader) if trainer else None,
+            progress=trainer.progress.view(node.now, node.job) if trainer else None,
         )
 
 

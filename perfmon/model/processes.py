@@ -8,6 +8,7 @@ from perfmon.model.families import Family, find_families
 from perfmon.model.host import rate
 from perfmon.model.trainer import Resident, TimedWrites, Trainer
 from perfmon.samples.processes import Footprint, MpiSamples, Probes, Process, Processes, ProcessTimes
+from perfmon.samples.progress import StepCounts
 
 MPI_SECONDS = 20.0
 CLOCK_SLACK_SECONDS = 0.05  # a process's start is known only to a tick of the kernel's clock
@@ -96,6 +97,10 @@ class ProcessState:
         for probe in probes.trainers:
             if trainer := self.trainers.get(probe.pid):
                 trainer.add_probe(time, probes.seconds, probe, self.cpu)
+
+    def add_steps(self, time: float, steps: StepCounts) -> None:
+        for pid, trainer in self.trainers.items():
+            trainer.progress.add(time, [count for count in steps.counts if count.pid == pid])
 
     def add_mpi(self, time: float, samples: MpiSamples) -> None:
         self._mpi.append((time, samples))

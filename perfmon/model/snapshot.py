@@ -5,6 +5,7 @@ import msgspec
 from perfmon.causes import Cause
 from perfmon.samples import Status
 from perfmon.samples.devices import DeviceStatus, MigInstance
+from perfmon.samples.progress import StepSource
 from perfmon.words import Word
 
 JSON_VERSION = 1
@@ -175,6 +176,16 @@ class LoaderView(View, frozen=True, kw_only=True):
     asleep_percent: float | None = None
 
 
+class ProgressView(View, frozen=True, kw_only=True):
+    steps_per_second: float
+    source: StepSource
+    step: int | None = None
+    total_steps: int | None = None
+    of_epoch: bool = False  # the step, the total and the time left are this epoch's
+    seconds_left: int | None = None
+    seconds_over_limit: int | None = None  # by how much it would outlast the job's time limit
+
+
 class ProcessView(View, frozen=True, kw_only=True):
     pid: int
     role: Role
@@ -200,6 +211,7 @@ class ProcessView(View, frozen=True, kw_only=True):
     disk_percent: float | None = None
     mpi_percent: float | None = None
     loader: LoaderView | None = None
+    progress: ProgressView | None = None
 
 
 class JobView(View, frozen=True, kw_only=True):

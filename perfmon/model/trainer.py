@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from perfmon.model.families import Family
 from perfmon.model.loader import Loader, ProbeInterval, Weighted, average, interval_between
+from perfmon.model.progress import Progress
 from perfmon.samples.processes import TrainerProbe, Writes
 
 KEEP_SECONDS = 16.0
@@ -35,6 +36,7 @@ class Trainer:
         self.family = family
         self.born = born
         self.denied = False
+        self.progress = Progress()
         self.intervals: deque[ProbeInterval] = deque()
         self.writes: deque[TimedWrites] = deque(maxlen=150)
         self.worker_births: deque[float] = deque(maxlen=64)

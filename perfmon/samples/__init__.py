@@ -6,8 +6,10 @@ from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.host import CoreTimes, Host, HostEnergy
 from perfmon.samples.job import Jobs
 from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
+from perfmon.samples.progress import StepCounts
 from perfmon.samples.record import Reading, Record
 from perfmon.samples.run import RunResult
+from perfmon.samples.stacks import Profiles, StackDumps
 from perfmon.samples.topology import Topology
 from perfmon.words import Word
 
@@ -64,6 +66,9 @@ AnyReading = (
     | Footprints
     | WorkerMemory
     | MpiSamples
+    | StepCounts
+    | Profiles
+    | StackDumps
     | Jobs
     | Topology
     | RunResult

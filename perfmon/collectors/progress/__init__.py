@@ -1,0 +1,1 @@
+"""Counters of a trainer's steps, read from outside and with no access to its memory."""
