@@ -65,7 +65,7 @@ live_options = _stack(
     ),
     click.option("-u", "--user", metavar="NAME", help="Watch this user's processes."),
     click.option("--all", "everyone", is_flag=True, help="List everyone's processes."),
-    click.option("-j", "--job", metavar="ID", help="Follow every node of this Slurm job."),
+    click.option("-j", "--job", metavar="ID", help="Follow every node of this Slurm or PBS job."),
     click.option("--hosts", metavar="LIST", help="Follow these hosts through ssh, such as 'gpu[01-04]'."),
     click.option("--mpi", is_flag=True, help="Sample each MPI rank's time in MPI, with perf."),
     click.option(

@@ -1,9 +1,10 @@
 """The batch systems, which users call schedulers."""
 
+from perfmon.collectors.pbs.batch_system import PBS
 from perfmon.collectors.slurm.batch_system import SLURM
 from perfmon.collectors.sources import BatchSystem
 
-BATCH_SYSTEMS = (SLURM,)
+BATCH_SYSTEMS = (SLURM, PBS)
 
 
 def installed_systems() -> list[BatchSystem]:

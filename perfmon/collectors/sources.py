@@ -48,9 +48,12 @@ class BatchSystem:
 class Missing(Collector):
     """Takes the place of a collector whose source is not here, so that `perfmon doctor` can say so."""
 
-    def __init__(self, settings: Settings, board: Board, name: str, why: str) -> None:
+    def __init__(
+        self, settings: Settings, board: Board, name: str, why: str, *, finds_accelerators: bool = True
+    ) -> None:
         super().__init__(settings, board)
         self.name = name
+        self.finds_accelerators = finds_accelerators
         self._why = why
 
     async def read(self) -> Sequence[AnyReading]:

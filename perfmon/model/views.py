@@ -72,7 +72,7 @@ def job_view(node: NodeState) -> JobView | None:
     if not job:
         return None
     read_at, reading = node.jobs[-1]
-    cores, busy = len(parse_ranges(job.cores or "")), node.job_busy_cores()
+    cores, busy = len(parse_ranges(job.cores or "")) or job.core_count, node.job_busy_cores()
     efficiency = None
     if cores and job.elapsed_seconds and job.cpu_seconds is not None:
         efficiency = round(job.cpu_seconds / (cores * job.elapsed_seconds), 3)

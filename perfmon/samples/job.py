@@ -68,6 +68,7 @@ class Job(Record, frozen=True):
     pids: tuple[int, ...] = ()  # without perfmon and the scheduler's own processes
     array_id: str | None = None  # 9_1, as squeue shows a task of an array; `id` is its own number
     scheduler: Scheduler = Scheduler()
+    core_count: int | None = None  # on this node, for a job that is not bound to any `cores`
 
 
 class Jobs(Reading, frozen=True, tag="jobs"):

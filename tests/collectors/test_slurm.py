@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from perfmon.collectors.base import Absent, Board, Settings
-from perfmon.collectors.slurm import collector as slurm
+from perfmon.collectors.jobs import collector as job_collector
 from perfmon.collectors.slurm.collector import SlurmCollector
 from perfmon.collectors.slurm.members import Members
 from perfmon.units import GIB
@@ -51,7 +51,7 @@ def scontrol(tmp_path, monkeypatch):
         return tmp_path / "calls"
 
     define()
-    monkeypatch.setattr(slurm, "FIRST_ANSWER_SECONDS", 30)
+    monkeypatch.setattr(job_collector, "FIRST_ANSWER_SECONDS", 30)
     return define
 
 
@@ -115,7 +115,7 @@ def test_the_job_that_perfmon_is_inside_comes_first_and_perfmon_is_left_out(tree
 def test_readings_come_on_change_and_the_controller_is_asked_once(tree, start, scontrol, monkeypatch):
     mount, _ = tree("v2")
     calls, worker = scontrol(), start()
-    monkeypatch.setattr(slurm, "EVERY_SECONDS", 3600)
+    monkeypatch.setattr(job_collector, "EVERY_SECONDS", 3600)
 
     async def rounds():
         collector = SlurmCollector(Settings(), Board(), str(mount))
@@ -132,7 +132,7 @@ def test_readings_come_on_change_and_the_controller_is_asked_once(tree, start, s
 
 @pytest.mark.parametrize("script", ["exec sleep 60", "echo 'Unable to contact slurm controller' >&2; exit 1"])
 def test_a_sick_controller_leaves_what_the_cgroup_knows(tree, scontrol, monkeypatch, script):
-    monkeypatch.setattr(slurm, "FIRST_ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(job_collector, "FIRST_ANSWER_SECONDS", 0.2)
     scontrol(script)
     (job,) = jobs_in(tree("v2")[0])
     assert (job.id, job.name, job.cores, job.gpu_count, job.gpus) == ("3385", None, "8-11,72-75", None, None)

@@ -4,22 +4,18 @@ Slurm's GPU numbers are places in its own list, NVML renumbers what a cgroup let
 CUDA_VISIBLE_DEVICES counts from 0 in every job. So no number is ever compared with a GPU's index.
 """
 
-import contextlib
 import os
 import re
 from collections.abc import Collection, Sequence
 from functools import cache
 
+from perfmon.collectors.jobs.gpus import certain_gpus, known_gpus
+from perfmon.collectors.jobs.members import allowed_cores
 from perfmon.collectors.system import procfs
 from perfmon.parsers.slurm import Share
 from perfmon.parsers.values import pci_address
-from perfmon.samples.devices import Gpu
+from perfmon.samples.devices import DeviceStatus, Gpu
 from perfmon.units import format_ranges, parse_ranges
-
-
-def holders(gpu: Gpu) -> set[int]:
-    in_instances = (pid for instance in gpu.mig_instances for pid in instance.pids)
-    return {*(process.pid for process in gpu.processes or ()), *in_instances}
 
 
 def job_gpus(
@@ -36,17 +32,11 @@ def job_gpus(
     `named` are the entries of its CUDA_VISIBLE_DEVICES. `fenced_elsewhere` says that perfmon is inside
     another job, and may see only that job's GPUs.
     """
-    held = {gpu.id for gpu in visible if not holders(gpu).isdisjoint(pids)}
-    by_name = {gpu.id for gpu in visible if {gpu.id, *(mig.id for mig in gpu.mig_instances)} & set(named)}
-    known = held | by_name
-    if share is None:
-        return tuple(sorted(known)) if by_name else None
-    if len(known) >= share.gpu_count:
-        return tuple(sorted(known))
-    if 0 < len(visible) <= share.gpu_count and not fenced_elsewhere:
-        # A device cgroup shows only the job's GPUs, or else the job has all that there are.
-        return tuple(sorted(gpu.id for gpu in visible))
-    if any(gpu.status == "mig" for gpu in visible):  # Slurm's list is then one of instances
+    certain = certain_gpus(share.gpu_count if share else None, visible, pids, named, fenced_elsewhere)
+    if certain is not None or share is None:
+        return certain
+    known = known_gpus(visible, pids, named)
+    if any(gpu.status == DeviceStatus.MIG for gpu in visible):  # Slurm's list is then one of instances
         return tuple(sorted(known)) or None
     ids = {gpu.pci_address: gpu.id for gpu in visible}
     readings = {
@@ -97,10 +87,7 @@ def _render_minors(root: str) -> dict[str, int]:
 
 def job_cores(share: Share, pids: Collection[int], root: str = "") -> str | None:
     """For lack of a cpuset."""
-    allowed: set[int] = set()
-    for pid in pids:
-        with contextlib.suppress(OSError):
-            allowed |= os.sched_getaffinity(pid)
+    allowed = allowed_cores(pids)
     if len(allowed) == len(share.cpu_ids):
         return format_ranges(allowed) or None
     cores = _cores_in_slurm_order(root)

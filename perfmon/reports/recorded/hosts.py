@@ -115,6 +115,7 @@ def _cores(task: NodeTotals) -> float | None:
     if task.result and task.result.job and task.result.cores:
         return task.result.cores
     allocated = len({core for job in task.own_jobs() for core in parse_ranges(job.latest.cores or "")})
+    allocated += sum(job.latest.core_count or 0 for job in task.own_jobs() if not job.latest.cores)
     host = task.host
     allowed = min(known([len(parse_ranges(host.allowed_cores)), host.quota_cores])) if host else None
     return allocated or task.processes.cores or allowed or (task.result.cores if task.result else None)

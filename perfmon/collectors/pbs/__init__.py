@@ -1,0 +1,1 @@
+"""The user's PBS Pro or OpenPBS jobs on this node."""
