@@ -20,6 +20,7 @@ from perfmon.cli.output import needs_ascii
 from perfmon.cli.run_supervisor import STARTED
 from perfmon.collectors.base import Collector, Settings
 from perfmon.collectors.perf.counters import Counters
+from perfmon.collectors.processes.descendants import Orphans
 from perfmon.collectors.scheduler import Clock, collect
 from perfmon.errors import PerfmonError
 from perfmon.feeds.local import local_collectors, node_name
@@ -139,7 +140,7 @@ class Run:
     async def _sample(self) -> RunResult | None:
         """None if the command never started, or the supervisor was killed."""
         collectors = local_collectors(self._settings)
-        counters = Counters()
+        counters, orphans = Counters(), Orphans(os.getppid())
         if self._plan.counters:
             await counters.attach(self._pid)
         await self._read_meters(collectors)
@@ -158,6 +159,7 @@ class Run:
             collect(collectors, self._settings, self._node, self._add, self._clock)
         )
         figures = (await ending).split()
+        all_cpu_seconds = round(orphans.all_cpu_seconds(), 2)
         await _cancel(sampling)
         counts = await counters.finish()
         if not figures:
@@ -178,6 +180,7 @@ class Run:
             counters_note=counters.problem,
             cores=self._plan.cores,
             job=self._plan.job,
+            all_cpu_seconds=all_cpu_seconds,
         )
         self._add(self._clock.stamp(self._node, "run", result))
         return result

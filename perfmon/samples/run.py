@@ -19,3 +19,4 @@ class RunResult(Reading, frozen=True, tag="run_result"):
     counters_note: str | None = None  # why there are none
     cores: int | None = None  # those given to the command
     job: str | None = None  # the Slurm job that it ran in
+    all_cpu_seconds: float | None = None  # with the orphans, which user and sys leave out

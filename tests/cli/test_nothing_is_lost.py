@@ -72,14 +72,16 @@ def test_a_report_does_not_replace_a_recording(fixtures, precious, command):
     assert "is a recording" in result.stderr
 
 
-def test_run_follows_a_worker_whose_parent_has_exited(tmp_path):
+@pytest.mark.parametrize("then", ["pass", "os.close(1); time.sleep(3)"], ids=["ended", "still there"])
+def test_run_follows_a_worker_whose_parent_has_exited(tmp_path, then):
     """The worker burns a known CPU time, however busy the machine is, and the command waits on a pipe."""
-    worker = "import time\nwhile time.process_time() < 1: pass\ntime.sleep(0.6)"
-    script = f"({sys.executable} -c '{worker}' &) | cat"
+    worker = f"import os, time\nheld = b'x' * (80 << 20)\nwhile time.process_time() < 1: pass\n{then}"
+    script = f'({sys.executable} -c "{worker}" 2>&- &) | cat'
     perfmon("run", "-i", 0.2, "-o", tmp_path / "run", "sh", "-c", script)
     report = data("report", tmp_path / "run")
     assert report["user_seconds"] < 0.2
-    assert report["cpu_seconds"] == pytest.approx(1, abs=0.25)
+    assert report["cpu_seconds"] == pytest.approx(1, abs=0.1)
+    assert report["peak_memory_bytes"] > 80 << 20
 
 
 def has_loaded(pid, library):

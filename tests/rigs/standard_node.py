@@ -197,12 +197,16 @@ def _blocks(rounds):
         yield b"".join(pending)
 
 
-def write_long_recording(path, hours):
-    """The standard node, with one trainer starved for a minute in every ten.
+def now_and_then(second, trainer):
+    return second % 600 > 540 and trainer == second // 600 % 8
+
+
+def write_long_recording(path, hours, starved=now_and_then):
+    """The standard node. By default, one trainer is starved for a minute in every ten.
 
     It repeats 10,000 s with the leading digits of each time changed, since making more takes too long.
     """
-    node = SimulatedNode(starved=lambda second, trainer: second % 600 > 540 and trainer == second // 600 % 8)
+    node = SimulatedNode(starved=starved)
     blocks = list(_blocks(node.rounds(min(10_000, round(hours * 3600)))))
     left = round(hours * 900)
     with open(path, "wb") as file:

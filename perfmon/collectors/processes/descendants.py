@@ -52,6 +52,13 @@ class Orphans:
     def __init__(self, subreaper: int) -> None:
         self._subreaper = subreaper
         self._own = set(procfs.children(subreaper, all_threads=False))
+        self._reaped_at_first = procfs.reaped_seconds(subreaper)
 
     def pids(self) -> set[int]:
         return set(procfs.children(self._subreaper, all_threads=False)) - self._own
+
+    def all_cpu_seconds(self) -> float:
+        """Of every child that the subreaper has waited for since, and of the orphans that are still there."""
+        alive = Descendants().of(self.pids(), 0.0, afresh=True)
+        own = sum(stat.user_seconds + stat.system_seconds for stat in map(procfs.stat, alive) if stat)
+        return own + sum(map(procfs.reaped_seconds, (self._subreaper, *alive))) - self._reaped_at_first

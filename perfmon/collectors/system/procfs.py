@@ -109,6 +109,12 @@ def stat(pid: int) -> Stat | None:
     return parse_stat(read_bytes(f"/proc/{pid}/stat"))
 
 
+def reaped_seconds(pid: int) -> float:
+    """The CPU time of the children that a process has waited for."""
+    fields = read_bytes(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+    return sum(map(int, fields[13:15])) / TICKS
+
+
 def owner(pid: int) -> int | None:
     try:
         return os.stat(f"/proc/{pid}").st_uid

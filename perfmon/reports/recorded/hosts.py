@@ -105,7 +105,9 @@ def _cpu(task: NodeTotals) -> tuple[str, float | None, float]:
         return JOB, sum(cpu.risen for cpu in jobs), max(cpu.seconds for cpu in jobs)
     if result := task.result:
         # The kernel's total leaves out the descendants that nobody waited for.
-        used = max(result.user_seconds + result.sys_seconds, task.processes.cpu.risen)
+        used = max(
+            result.user_seconds + result.sys_seconds, result.all_cpu_seconds or 0, task.processes.cpu.risen
+        )
         return COMMAND, used, result.real_seconds
     scope, cpu = (PROCESSES, task.processes.cpu) if task.processes.any_watched else (NODE, task.host_cpu)
     return scope, cpu.total, cpu.seconds
