@@ -11,37 +11,48 @@ import time
 from pathlib import Path
 
 from tests.rigs.ipm_log import write_log
-from tests.rigs.standard_node import write_long_recording
+from tests.rigs.standard_node import never, write_long_recording
 
-MOST_SECONDS = 30
 MOST_BYTES = 100e6
 
 
-def measure(label, *arguments):
+def always(second, trainer):
+    return True
+
+
+def measure(label, most_seconds, *arguments):
     """Whether `perfmon report` kept within the limits. On a terminal, its progress bar shows."""
     began = time.monotonic()
     argv = [sys.executable, "-m", "perfmon", "report", *map(str, arguments), "-o", os.devnull]
     _, status, usage = os.wait4(os.posix_spawn(sys.executable, argv, os.environ), 0)
     real, peak = time.monotonic() - began, usage.ru_maxrss * 1024
     print(
-        f"{label}: {real:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak / 1e6:.0f} MB",
+        f"{label}: {real:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak / 1e6:.0f} MB (limit {most_seconds} s)",
         flush=True,
     )
-    return status == 0 and real <= MOST_SECONDS and peak <= MOST_BYTES
+    return status == 0 and real <= most_seconds and peak <= MOST_BYTES
+
+
+def written(path, hours, starved):
+    # In another process, since a child's peak memory starts at its parent's.
+    writer = multiprocessing.Process(target=write_long_recording, args=(path, hours, starved))
+    writer.start()
+    writer.join()
+    return path
 
 
 def main(hours):
     with tempfile.TemporaryDirectory() as folder:
-        recording = Path(folder, "day.perf")
-        # In another process, since a child's peak memory starts at its parent's.
-        writer = multiprocessing.Process(target=write_long_recording, args=(recording, hours))
-        writer.start()
-        writer.join()
+        healthy = written(Path(folder, "healthy.perf"), hours, never)
+        stalled = written(Path(folder, "stalled.perf"), hours, always)
         passed = [
-            measure(f"{hours:g} h as {form}", recording, "--format", form) for form in ("text", "html", "csv")
+            measure(f"{hours:g} h healthy, as text", 10, healthy),
+            measure(f"{hours:g} h healthy, as HTML", 10, healthy, "--format", "html"),
+            measure(f"{hours:g} h healthy, as CSV", 10, healthy, "--format", "csv"),
+            measure(f"{hours:g} h with every trainer stalled, as text", 30, stalled),
+            measure("10,000 ranks of IPM", 10, write_log(Path(folder, "ipm.xml"), [1.0] * 10_000)),
         ]
-        passed.append(measure("10,000 ranks of IPM", write_log(Path(folder, "ipm.xml"), [1.0] * 10_000)))
-    sys.exit(None if all(passed) else f"failed, or over {MOST_SECONDS} s or {MOST_BYTES / 1e6:.0f} MB")
+    sys.exit(None if all(passed) else f"failed, too slow, or over {MOST_BYTES / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

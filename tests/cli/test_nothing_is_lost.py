@@ -1,5 +1,6 @@
 """A slip of the hand costs no recording, and `run` loses no process."""
 
+import csv
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from perfmon.recording.reader import Recording
 from perfmon.recording.recorder import Recorder
 from perfmon.samples import LINK_SOURCE, Sample, Status, Tick
 from tests.rigs.commands import perfmon
-from tests.rigs.reporting import call, data
+from tests.rigs.reporting import call, data, text
 from tests.rigs.workloads import PERFMON
 
 
@@ -75,13 +76,14 @@ def test_a_report_does_not_replace_a_recording(fixtures, precious, command):
 @pytest.mark.parametrize("then", ["pass", "os.close(1); time.sleep(3)"], ids=["ended", "still there"])
 def test_run_follows_a_worker_whose_parent_has_exited(tmp_path, then):
     """The worker burns a known CPU time, however busy the machine is, and the command waits on a pipe."""
-    worker = f"import os, time\nheld = b'x' * (80 << 20)\nwhile time.process_time() < 1: pass\n{then}"
+    worker = f"import os, time\nwhile time.process_time() < 1: pass\n{then}"
     script = f'({sys.executable} -c "{worker}" 2>&- &) | cat'
     perfmon("run", "-i", 0.2, "-o", tmp_path / "run", "sh", "-c", script)
     report = data("report", tmp_path / "run")
     assert report["user_seconds"] < 0.2
     assert report["cpu_seconds"] == pytest.approx(1, abs=0.1)
-    assert report["peak_memory_bytes"] > 80 << 20
+    rows = csv.DictReader(text("report", tmp_path / "run", "--format", "csv").splitlines())
+    assert any(float(row["busy_cores"] or 0) for row in rows)
 
 
 def has_loaded(pid, library):

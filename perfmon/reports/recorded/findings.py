@@ -1,13 +1,15 @@
 """The dashboard's findings, gathered over a whole run, and where the GPUs' time went."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from perfmon.causes import Cause
+from perfmon.diagnosis.episodes import Episode, LossKey
 from perfmon.model.snapshot import Finding
 from perfmon.monitor import Monitor
 from perfmon.reports.recorded.bystanders import is_bystander
@@ -101,7 +103,9 @@ class FindingLog:
 
     def findings(self, first_read: Mapping[str, float]) -> list[RunFinding]:
         """The costliest first, and bystanders last. `first_read` has the time of each GPU's first reading."""
-        lost = self._lost(first_read)
+        ledger = self._monitor.ledger
+        lost = self._since_first_read(ledger.lost_totals(), attrgetter("lost"), first_read)
+        lost_busy = self._since_first_read(ledger.lost_busy_totals(), attrgetter("lost_busy"), first_read)
         # A stall whose cause came to light later is listed under that cause alone.
         listed = {*lost, *((episode.node, episode.cause) for episode in self._monitor.episodes)}
         found = []
@@ -111,7 +115,7 @@ class FindingLog:
                 continue
             kept.stands = key in self._standing
             kept.seconds = max(kept.seconds, kept.finding.duration_seconds or 0)
-            self._charge(kept, lost.get((key.node, key.cause), {}))
+            self._charge(kept, lost.get((key.node, key.cause), {}), lost_busy.get((key.node, key.cause), {}))
             found.append(kept)
             if not kept.bystander:
                 by_cause[key.cause] += kept.lost_seconds
@@ -119,7 +123,7 @@ class FindingLog:
             found, key=lambda kept: (kept.bystander, -by_cause[kept.finding.cause], -kept.lost_seconds)
         )
 
-    def _charge(self, kept: RunFinding, lost: dict[str, float]) -> None:
+    def _charge(self, kept: RunFinding, lost: dict[str, float], lost_busy: dict[str, float]) -> None:
         finding = kept.finding
         if kept.bystander:  # its waiting costs the run nothing
             return
@@ -127,18 +131,22 @@ class FindingLog:
         kept.lost = lost or dict.fromkeys(kept.devices if steady else (), steady)
         if _Key(kept.node, finding.cause, bystander=True) in self._found and kept.devices:
             kept.lost = {key: seconds for key, seconds in kept.lost.items() if key in kept.devices}
-        if finding.cause == Cause.THROTTLED:
-            kept.read_busy = dict.fromkeys(kept.lost, 1.0)
-        elif finding.cause == Cause.STRAGGLER:
+        kept.read_busy = {key: min(1.0, busy / lost[key]) for key, busy in lost_busy.items() if lost.get(key)}
+        if finding.cause == Cause.STRAGGLER and not lost_busy:
             kept.read_busy = {key: max(0.0, part.value or 0) for key, part in self._spinning.items()}
 
-    def _lost(self, first_read: Mapping[str, float]) -> dict[tuple[str, str], dict[str, float]]:
+    def _since_first_read(
+        self,
+        totals: Mapping[LossKey, float],
+        losses_of: Callable[[Episode], Mapping[str, float]],
+        first_read: Mapping[str, float],
+    ) -> dict[tuple[str, str], dict[str, float]]:
         """By node and cause, less what the driver's history tells of the time before the recording."""
         lost: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-        for (node, cause, device), seconds in self._monitor.ledger.lost_totals().items():
+        for (node, cause, device), seconds in totals.items():
             lost[node, cause][device] = seconds
         for episode in self._monitor.episodes:
-            for device, seconds in episode.lost.items():
+            for device, seconds in losses_of(episode).items():
                 if (early := min(first_read.get(device, 0), episode.end) - episode.start) > 0:
                     part = early / (episode.end - episode.start)
                     lost[episode.node, episode.cause][device] -= part * seconds
