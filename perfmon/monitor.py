@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from perfmon.causes import PERIODIC, WARNINGS
 from perfmon.diagnosis.episodes import Episode, EpisodeLog
 from perfmon.diagnosis.node import NodeDiagnosis
+from perfmon.diagnosis.rules.faults import explain_stragglers
 from perfmon.diagnosis.rules.mpi import mpi_stragglers
 from perfmon.diagnosis.rules.stragglers import device_stragglers
 from perfmon.diagnosis.verdict import device_states, verdict
@@ -105,7 +106,7 @@ class Monitor:
     def _diagnose(self) -> None:
         live = [watched.diagnosis for watched in self._nodes.values() if not watched.state.is_stale(self.now)]
         claims = [claim for diagnosis in live for claim in diagnosis.claims()]
-        claims = device_stragglers(live, claims)
+        claims = explain_stragglers(device_stragglers(live, claims))
         claims += mpi_stragglers([diagnosis.node for diagnosis in live])
         self.findings = self.ledger.update(claims, self.now)
 

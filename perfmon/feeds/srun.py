@@ -8,15 +8,19 @@ from dataclasses import replace
 
 from perfmon.collectors.base import Failed, Settings
 from perfmon.collectors.slurm.job import ON_ITS_NODES, ask_controller
+from perfmon.collectors.system import children
 from perfmon.errors import PerfmonError
 from perfmon.feeds import wire
 from perfmon.feeds.links import Links, agent_script, not_installed, run_carrier
 from perfmon.parsers.hostlist import expand_hostlist
-from perfmon.parsers.slurm import Allocation
+from perfmon.parsers.slurm import Allocation, parse_version
 from perfmon.samples import Sink
 
 START_SECONDS = 90.0  # Python starts slowly from a busy shared file system
 SETTLE_SECONDS = 1.0  # a step may end a moment before the controller knows that its job has
+OVERLAP_VERSION = (22, 5)  # before it, --overlap shares only CPUs, and a step keeps its GPUs and memory
+VERSION_SECONDS = 10.0
+NAMED_NODES = 8  # a message names no more
 OPTIONS = (
     "--overlap",  # without it, this step would wait for the job's steps, or they for it
     "--ntasks-per-node=1",
@@ -40,6 +44,7 @@ _TASK_ENDED = re.compile(r"srun: error: (\S+): tasks? [0-9,-]+: (.+)")
 async def follow_job(job_id: str, settings: Settings, sink: Sink) -> str | None:
     """Runs until the job ends, and then returns a line that says so."""
     job = await _find_running(job_id)
+    await _check_version(job)
     links = Links(job.nodes, settings, sink)
     steps = [_Step(job, nodes, options, links) for nodes, options in _plan_steps(job)]
     ticks = asyncio.create_task(links.tick())
@@ -63,6 +68,22 @@ async def follow_job(job_id: str, settings: Settings, sink: Sink) -> str | None:
     if links.heard:
         raise PerfmonError(f"job {job_id} still runs, but perfmon's step in it ended: {steps[0].reason()}")
     raise PerfmonError(f"cannot follow job {job_id}: {steps[0].reason()}")
+
+
+async def _check_version(job: Allocation) -> None:
+    """If srun does not tell its version, the step's own failure will say more than this could."""
+    try:
+        output = await asyncio.wait_for(children.run(["srun", "--version"]), VERSION_SECONDS)
+    except (Failed, asyncio.TimeoutError):
+        return
+    version = parse_version(output.stdout)
+    if version is None or version >= OVERLAP_VERSION:
+        return
+    hosts = ",".join(job.nodes) if len(job.nodes) <= NAMED_NODES else f'"$(squeue -h -j {job.id} -o %N)"'
+    raise PerfmonError(
+        f"under Slurm {version[0]}.{version[1]:02}, perfmon's step could keep job {job.id} from its GPUs "
+        f"(--job needs 22.05): use --hosts {hosts}"
+    )
 
 
 def _plan_steps(job: Allocation) -> list[tuple[list[str], list[str]]]:

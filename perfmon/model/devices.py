@@ -7,10 +7,14 @@ from itertools import dropwhile
 from operator import not_
 
 from perfmon.model.activity import Activity
+from perfmon.model.health import Health
+from perfmon.model.plausible import plausible_gpu, plausible_tile
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuDetail, Gpus, Tile, Tiles
+from perfmon.samples.health import HealthChecks
 from perfmon.units import MIB, format_ranges
 
 RECENT = 6  # readings kept whole
+JUST_NOW_SECONDS = 2.5
 HISTORY = 200  # intervals on the charts
 HELD_BYTES = 400 * MIB  # with no process list, this much memory in use means that someone holds it
 GAP_INTERVALS = 3  # a reading that comes later than this says nothing of the time before its own interval
@@ -28,6 +32,7 @@ class Device:
         self.reading = reading
         self.detail: GpuDetail | None = None
         self.detail_source = ""
+        self.health: Health | None = None
         self.time = 0.0
         self.fresh_for = 0.0  # how long the latest reading may be believed
         self.trouble: str | None = None  # why it may not
@@ -61,6 +66,12 @@ class Device:
 
     def percent_before(self, end: float, seconds: float) -> float:
         return 100 * (1 - (self.activity.idle_share(end - seconds, end) or 0))
+
+    def percent_at(self, time: float) -> float | None:
+        """How busy it was just then, if its latest reading is recent enough to tell."""
+        if not self.measured or time - self.time > JUST_NOW_SECONDS:
+            return None
+        return self.percent_before(self.time, 1.0)
 
     def recall(self, intervals: int, interval: float) -> None:
         """Start its chart that long before the first reading, but not before its first work."""
@@ -106,7 +117,7 @@ class Devices:
 
     def add_gpus(self, source: str, time: float, reading: Gpus, interval: float) -> None:
         self._admit(source, reading.gpus)
-        for gpu in reading.gpus:
+        for gpu in map(plausible_gpu, reading.gpus):
             device = self.by_id[gpu.id]
             seconds = _take_activity(device, gpu, time, interval)
             device.fresh_for = _fresh_for(interval)
@@ -119,7 +130,7 @@ class Devices:
     def add_tiles(self, source: str, time: float, reading: Tiles) -> None:
         self._admit(source, reading.tiles)
         self.simulated |= "simulated" in (reading.platform or "").lower()
-        for tile in reading.tiles:
+        for tile in map(plausible_tile, reading.tiles):
             device = self.by_id[tile.id]
             busy = tile.busy_percent
             device.take(tile, time, reading.seconds, () if busy is None else (busy,))
@@ -156,6 +167,12 @@ class Devices:
             device.label = labels[device.id]
         tiles = (device for device in self.by_id.values() if device.id not in labels)
         self.tiles = sorted(tiles, key=lambda device: natural_order(device.id))
+
+    def add_health(self, time: float, checks: HealthChecks) -> None:
+        for reading in checks.gpus:
+            if device := self.by_id.get(reading.id):
+                device.health = device.health or Health(reading)
+                device.health.add(time, reading, device.percent_at(time))
 
     def source_failed(self, source: str, why: str) -> None:
         for device in self.by_id.values():

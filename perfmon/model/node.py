@@ -5,11 +5,13 @@ from functools import lru_cache
 
 from perfmon.model.devices import Device, Devices
 from perfmon.model.host import HostState, rate
+from perfmon.model.plausible import plausible_detail
 from perfmon.model.processes import ProcessState, TimedFootprint
 from perfmon.model.snapshot import CollectorView
 from perfmon.model.trainer import Trainer
 from perfmon.samples import LINK_SOURCE, Sample, Sources, Status, Tick
 from perfmon.samples.devices import GpuDetails, Gpus, Tiles
+from perfmon.samples.health import HealthChecks
 from perfmon.samples.host import CoreTimes, Host
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
@@ -59,6 +61,8 @@ class NodeState:
                 self.processes.add_times(time, reading)
             case Gpus():
                 self.devices.add_gpus(sample.source, time, reading, self.interval)
+            case HealthChecks():
+                self.devices.add_health(time, reading)
             case Host():
                 self.host.totals.append((time, reading))
             case Tiles():
@@ -70,7 +74,7 @@ class NodeState:
             case GpuDetails():
                 for detail in reading.gpus:
                     if device := self.devices.by_id.get(detail.id):
-                        device.detail, device.detail_source = detail, sample.source
+                        device.detail, device.detail_source = plausible_detail(detail), sample.source
             case Footprints():
                 self.processes.footprints = {footprint.pid: footprint for footprint in reading.processes}
             case WorkerMemory():

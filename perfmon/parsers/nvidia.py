@@ -19,3 +19,8 @@ CLOCK_REASONS = {
 
 def clock_reasons(mask: int) -> tuple[str, ...]:
     return tuple(name for bit, name in CLOCK_REASONS.items() if mask & bit)
+
+
+def is_mps_server(name: str | None) -> bool:
+    """By its path, or by the 15 characters that the kernel keeps. It only passes on its clients' work."""
+    return (name or "").rpartition("/")[2].startswith("nvidia-cuda-mps")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from perfmon.parsers.hostlist import expand_hostlist
 from perfmon.units import MIB, parse_ranges
 
-# A name may hold spaces and newlines, so it runs up to the fields that always follow it.
+# A name may hold spaces and newlines, so it runs up to the fields that follow it.
 _HEAD = re.compile(
     r"^JobId=(?P<id>[0-9]+) (?P<ids>(?:\w+=\S* )*?)JobName=(?P<name>.{0,1024}?)"
+    r"(?:\s+(?:SLUID|HetJobIdSet|PackJobIdSet)=\S*){0,3}"
     r"\s+UserId=(?P<user>[^\s(]*)(?:\((?P<uid>[0-9]{1,10})\))? GroupId=",
     re.MULTILINE | re.DOTALL,
 )
@@ -128,3 +129,9 @@ def parse_stepd_title(title: str) -> str | None:
     """The job id in "slurmstepd: [3385.0]"."""
     match = re.match(r"slurmstepd: \[([0-9]+)\.", title)
     return match[1] if match else None
+
+
+def parse_version(text: str) -> tuple[int, int] | None:
+    """The year and month in "slurm 22.05.8" or "slurm-wlm 21.08.5"."""
+    match = re.search(r"^slurm\S* ([0-9]{1,4})\.([0-9]{1,2})", text, re.MULTILINE)
+    return (int(match[1]), int(match[2])) if match else None

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from perfmon.samples.devices import GpuDetails, Gpus, Tiles
+from perfmon.samples.health import HealthChecks
 from perfmon.samples.host import CoreTimes, Host, HostEnergy
 from perfmon.samples.job import Jobs
 from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
@@ -56,6 +57,7 @@ AnyReading = (
     | Sources
     | Gpus
     | GpuDetails
+    | HealthChecks
     | Tiles
     | CoreTimes
     | Host

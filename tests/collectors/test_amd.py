@@ -165,3 +165,19 @@ def test_rocm_smi_without_a_driver_is_absent_though_it_exits_0(tools):
     tools.configure(TOOL, fault="no-driver")
     with live(tools.environment, NAMES) as run:
         assert run.message(TOOL, "absent") == "rocm-smi finds no amdgpu driver"
+
+
+@pytest.mark.parametrize(
+    "chip", [{"ip_discovery/die/0/GC/0/major": 11}, {"product_name": "Radeon RX 9070 XT"}]
+)
+def test_a_radeons_unbroken_100_percent_is_unknown(tmp_path, cards, chip):
+    write(cards[0], {"gpu_busy_percent": 100} | chip)
+    write(cards[1], {"gpu_busy_percent": 100, "ip_discovery/die/0/GC/0/major": 9})
+    with live({}, ["amdgpu"], tmp_path) as run:
+        radeon, instinct = run.gpus("amdgpu", lambda gpus: gpus[1].recent_sm_percent)
+        write(cards[0], {"gpu_busy_percent": 40})
+        assert run.gpus("amdgpu", lambda gpus: gpus[0].sm_percent == 40)[0].note is None
+        write(cards[0], {"gpu_busy_percent": 100})
+        run.gpus("amdgpu", lambda gpus: gpus[0].sm_percent == 100)  # a figure that moves is believed
+    assert (radeon.busy_percent, radeon.power_watts, instinct.busy_percent) == (None, 212, 100)
+    assert "steady 100%" in radeon.note

@@ -1,12 +1,16 @@
 """The real pynvml on simulated GPUs."""
 
+import shutil
 import time
 
 import pytest
 
+from perfmon.collectors.nvidia.brakes import BrakeFilter
 from perfmon.collectors.nvidia.nvml_history import History
 from perfmon.samples.devices import BRAKES, GpuProcess
+from perfmon.samples.health import GpuHealth
 from perfmon.units import GIB, MIB
+from tests.rigs.commands import started
 from tests.rigs.live_collectors import live, needs_compiler
 from tests.rigs.simgpu import Reason, SimGpu, State, Trait, make_node
 from tests.rigs.vendor_tools import install
@@ -227,3 +231,78 @@ def test_with_gpm_off_traffic_comes_from_the_counters(tmp_path):
     assert (detail.sm_active_percent, detail.pcie_tx_bytes_per_second) == (None, 0)
     assert detail.link_rx_bytes_per_second == pytest.approx(2 * GIB, rel=0.5)
     assert detail.link_rx_bytes_per_second == pytest.approx(2 * detail.link_tx_bytes_per_second, rel=0.1)
+
+
+def test_a_brake_is_looked_at_anew_for_each_reading(tmp_path):
+    environment, (sim,) = node(tmp_path)
+    sim.throttle(Reason.HARDWARE_SLOWDOWN)
+    with live(environment, NAMES) as run:
+        assert run.gpus("nvml")[0].brakes == ("hardware-slowdown",)
+        sim.throttle(Reason.NONE)
+        gone = time.time()
+        later = run.sample("nvml", lambda sample: sample.wall > gone)
+        later = run.sample("nvml", lambda sample: sample.reading)  # the one before may have begun earlier
+    assert (later.reading.gpus[0].brakes, later.reading.gpus[0].sm_clock_mhz) == ((), 1980)
+
+
+@pytest.mark.parametrize(
+    ("flags", "reported"),
+    [
+        ("..xxxx....", ".........."),
+        (".xxxxxxx..", "......xx.."),
+        (".x...x.x.x", ".......x.x"),
+        ("xx.", "xx."),
+    ],
+)
+def test_a_brake_counts_once_it_has_lasted_or_come_back(flags, reported):
+    brakes = BrakeFilter()
+    looks = [("power-cap", "hardware-slowdown") if flag == "x" else ("power-cap",) for flag in flags]
+    passed = [brakes.lasting(look, 0.2 * number) for number, look in enumerate(looks)]
+    assert "".join("x" if "hardware-slowdown" in each else "." for each in passed) == reported
+    assert all("power-cap" in each for each in passed)
+
+
+@pytest.mark.parametrize("lists_clients", [True, False])
+def test_under_mps_the_clients_hold_the_gpu_and_the_server_does_not(tmp_path, lists_clients):
+    without = [] if lists_clients else ["nvmlDeviceGetMPSComputeRunningProcesses_v3"]
+    environment, (sim,) = node(tmp_path, without=without)
+    (tmp_path / "nvidia-cuda-mps-server").symlink_to(shutil.which("sleep"))
+    with started([tmp_path / "nvidia-cuda-mps-server", 600]) as server:
+        sim.set_owner(server.pid)
+        sim.add_mps_client(31, GIB)
+        sim.add_process(32, GIB)
+        sim.launch(600)
+        with live(environment, NAMES) as run:
+            (gpu,) = run.gpus("nvml", lambda gpus: gpus[0].sm_percent == 100)
+    if lists_clients:
+        assert (gpu.holders, gpu.processes[1]) == ((32, 31), GpuProcess(31, GIB, sm_percent=None))
+    else:
+        assert gpu.processes is None and "MPS server" in gpu.note
+
+
+def test_a_share_that_is_sampled_under_the_hosts_pid_is_unknown_and_not_zero(tmp_path):
+    environment, (sim,) = node(tmp_path)
+    sim.set_traits(Trait.HOST_PID_SAMPLES)
+    sim.set_owner(50)
+    sim.launch(600)
+    time.sleep(0.35)  # until the driver's window of samples shows the work
+    with live(environment, NAMES) as run:
+        assert run.gpus("nvml")[0].processes == (GpuProcess(50, 59 * GIB, sm_percent=None),)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_health_has_the_counters_the_link_and_the_xids_of_the_hardware(tmp_path, older):
+    environment, (sick, _) = node(tmp_path, 2, without=["nvmlDeviceGetRemappedRows"] * older)
+    sick.set_traits(Trait.NVLINK | (Trait.NO_LINK_FIELDS if older else Trait.NONE))
+    sick.set_health(ecc_errors=3, remap_pending=1, pcie_width=8, link_errors=70)
+    sick.raise_xid(48)  # before perfmon's time
+    with live(environment, ["nvml"], every=0.2) as run:
+        first, sound = run.gpus("nvml-health")
+        for xid in (13, 94, 43, 94):
+            sick.raise_xid(xid)
+        sick.set_state(State.LOST)
+        sick.raise_xid(79)
+        lost, _ = run.gpus("nvml-health", lambda gpus: len(gpus[0].events) == 2)
+    assert first == GpuHealth(first.id, 3, True, None if older else False, 8, 16, 5, 5, 70)
+    assert (sound.uncorrected_errors, sound.remapping_pending, sound.link_errors) == (0, False, None)
+    assert [(event.name, event.count) for event in lost.events] == [("Xid 94", 2), ("Xid 79", 1)]

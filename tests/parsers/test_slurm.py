@@ -79,3 +79,13 @@ def test_any_name_comes_through(name):
 def test_damaged_output_never_raises(fixtures, start, length, noise):
     text = (fixtures / "slurm/scontrol-uneven.txt").read_text()
     assert len(parse_allocations(text[:start] + noise + text[start + length :])) <= 1
+
+
+@pytest.mark.parametrize("between", ["\n   ", " "])
+@pytest.mark.parametrize(
+    "fields", [["SLUID=sEKNKTV3WPV500"], ["HetJobIdSet=41-42"], ["HetJobIdSet=41-42", "SLUID=sEKNKTV3WPV500"]]
+)
+def test_the_fields_that_may_follow_a_name_are_no_part_of_it(fields, between):
+    lines = ["JobId=42 HetJobId=41 HetJobOffset=1 JobName=big run", *fields, "UserId=ada(5) GroupId=lab(9)"]
+    (job,) = parse_allocations(between.join(lines))
+    assert (job.id, job.name, job.user) == ("42", "big run", "ada")

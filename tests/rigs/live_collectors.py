@@ -72,7 +72,7 @@ class Live:
 
 @contextlib.contextmanager
 def live(environment, names, sysfs="/nonexistent", **settings):
-    """Run the collectors whose names start with any of `names`."""
+    """Run the collectors whose names start with any of `names`. With `every`, none is read less often."""
     options = json.dumps([names, str(sysfs), {"interval": 0.2} | settings])
     argv = [sys.executable, "-m", __name__, options]
     with subprocess.Popen(argv, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE) as process:
@@ -85,9 +85,13 @@ def live(environment, names, sysfs="/nonexistent", **settings):
 
 
 async def _main(names, sysfs, options):
+    every = options.pop("every", None)
     settings = Settings(**options)
     everything = accelerator_collectors(settings, Board(), Path(sysfs))
     collectors = [collector for collector in everything if collector.name.startswith(tuple(names))]
+
+    for collector in collectors if every else ():
+        collector.every = min(collector.every, every)
 
     def write(sample):
         notes = {collector.name: collector.notes for collector in collectors}

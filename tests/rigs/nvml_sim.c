@@ -5,7 +5,8 @@
  *
  * Each GPU is a file DIR/gpuN: a ring of busy spans, then the settings that tests change. As on real
  * cards, utilisation covers the last whole 1/6 s window, power is a 1 s mean, and a PCIe reading takes
- * 20 ms. Other calls answer at once, which real ones do not. A missing symbol looks like an old driver.
+ * 20 ms. Other calls answer at once, which real ones do not. A missing symbol looks like an old driver,
+ * and NVML_SIM_INIT_SECONDS like one that must first wake its GPUs.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,9 +19,11 @@
 typedef unsigned u32;
 typedef unsigned long long u64;
 
-enum { OK, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, TOO_SMALL = 7, NO_DRIVER = 9, GPU_LOST = 15 };
+enum { OK, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, TOO_SMALL = 7, NO_DRIVER = 9, TIMEOUT = 10, GPU_LOST = 15 };
 enum { WORKING, LOST, MIG, HUNG };
-enum { GPM = 1, NVLINK = 2, GARBAGE_SAMPLES = 4, NO_NEW_SAMPLES = 8, LIST_DENIED = 16, LIST_GARBLED = 32 };
+enum { GPM = 1, NVLINK = 2, GARBAGE_SAMPLES = 4, NO_NEW_SAMPLES = 8, LIST_DENIED = 16, LIST_GARBLED = 32,
+       HOST_PID_SAMPLES = 64, NAME_GARBLED = 128, WILD_SENSORS = 256, NO_LINK_FIELDS = 512 };
+enum { LINKS = 4, MAX_XIDS = 16, MPS_CLIENT = 0xFFFFFFFE }; /* the last is in place of a process's GPU instance */
 enum { MAX_GPUS = 16, MAX_OTHERS = 16, MAX_MIG = 7, SPANS = 4096, SAMPLES = 72, RATE = 6, IDLE_MW = 70000, LIMIT_MW = 700000 };
 #define GIB (1ULL << 30)
 
@@ -34,11 +37,13 @@ struct gpu {
     u64 clock_reasons;
     u32 clock_mhz, traits, mig_count, other_count;
     struct process others[MAX_OTHERS];
+    u32 ecc_errors, remap_pending, remap_failed, pcie_width, pcie_generation, link_errors, xid_count, xids[MAX_XIDS];
 };
 typedef volatile struct gpu *handle;
 
 static handle gpus[MAX_GPUS];
-static u32 gpu_count;
+static u32 gpu_count, users;
+static int control = -1; /* stands for the device files, which are open until the last shutdown */
 static char instances[MAX_GPUS][MAX_MIG]; /* their addresses are the MIG handles */
 static double started;
 
@@ -82,9 +87,9 @@ static double energy_mj(handle g) { return IDLE_MW * (now() - started) + (LIMIT_
 
 static u32 list_processes(handle g, int instance, struct process *out) {
     u32 n = 0;
-    if (g->pid && instance < 0) out[n++] = (struct process){g->pid, 59 * GIB, ~0u, ~0u};
+    if (g->pid && instance == -1) out[n++] = (struct process){g->pid, 59 * GIB, ~0u, ~0u};
     for (u32 i = 0; i < g->other_count; i++)
-        if (instance < 0 || g->others[i].gpu_instance == (u32)instance) out[n++] = g->others[i];
+        if (instance == -1 ? g->others[i].gpu_instance != MPS_CLIENT : g->others[i].gpu_instance == (u32)instance) out[n++] = g->others[i];
     return n;
 }
 
@@ -105,7 +110,8 @@ static u64 used_bytes(handle g, int instance) {
 #define NONE(name) int name() { return UNSUPPORTED; }
 
 int nvmlInitWithFlags(u32 flags) {
-    const char *dir = getenv("NVML_SIM");
+    const char *dir = getenv("NVML_SIM"), *delay = getenv("NVML_SIM_INIT_SECONDS");
+    if (delay) usleep(atof(delay) * 1e6);
     for (char path[4096]; dir && gpu_count < MAX_GPUS; gpu_count++) {
         snprintf(path, sizeof path, "%s/gpu%u", dir, gpu_count);
         int fd = open(path, O_RDONLY);
@@ -114,10 +120,11 @@ int nvmlInitWithFlags(u32 flags) {
         close(fd);
     }
     if (!started) started = now();
+    if (gpu_count && !users++) control = open(dir, O_RDONLY | O_CLOEXEC);
     return gpu_count ? OK : NO_DRIVER;
 }
 int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
-int nvmlShutdown(void) { return OK; }
+int nvmlShutdown(void) { if (users && !--users) close(control); return OK; }
 const char *nvmlErrorString(int code) { return "simulated NVML error"; }
 int nvmlSystemGetDriverVersion(char *out, u32 size) { snprintf(out, size, "580.65.06"); return OK; }
 int nvmlSystemGetCudaDriverVersion(int *out) { *out = 13000; return OK; }
@@ -137,11 +144,11 @@ int nvmlDeviceGetMigDeviceHandleByIndex(handle g, u32 i, void **out) {
     return OK;
 }
 
-TEXT(nvmlDeviceGetName, "Simulated H100 80GB%s", instance < 0 ? "" : " MIG 1g.10gb")
+TEXT(nvmlDeviceGetName, "Simulated H100 80GB%s%s", g->traits & NAME_GARBLED ? " \xf8\x95" : "", instance < 0 ? "" : " MIG 1g.10gb")
 TEXT(nvmlDeviceGetUUID, "%s-%08d-0000-0000-0000-%012u", instance < 0 ? "GPU" : "MIG", instance + 1, index_of(g))
 VALUE(nvmlDeviceGetIndex, index_of(g))
 VALUE(nvmlDeviceGetMinorNumber, index_of(g))
-VALUE(nvmlDeviceGetPowerUsage, power_mw(g))
+VALUE(nvmlDeviceGetPowerUsage, g->traits & WILD_SENSORS ? 3700000000u : power_mw(g))
 VALUE(nvmlDeviceGetPowerManagementLimit, LIMIT_MW)
 VALUE(nvmlDeviceGetEnforcedPowerLimit, LIMIT_MW)
 VALUE(nvmlDeviceGetPerformanceState, 0)
@@ -154,13 +161,13 @@ KEYED(nvmlDeviceGetMaxClockInfo, key == 2 ? 2619 : 1980)
 KEYED(nvmlDeviceGetPcieThroughput, (usleep(20000), power_mw(g) - IDLE_MW))
 NONE(nvmlDeviceGetFanSpeed) NONE(nvmlDeviceGetDriverModel) NONE(nvmlDeviceGetDriverModel_v2)
 NONE(nvmlDeviceGetBAR1MemoryInfo) NONE(nvmlDeviceGetCudaComputeCapability)
-NONE(nvmlDeviceGetTotalEccErrors) NONE(nvmlDeviceGetEncoderUtilization) NONE(nvmlDeviceGetDecoderUtilization)
+NONE(nvmlDeviceGetEncoderUtilization) NONE(nvmlDeviceGetDecoderUtilization)
 NONE(nvmlDeviceGetDisplayActive) NONE(nvmlDeviceGetDisplayMode) NONE(nvmlDeviceGetSerial)
 
 int nvmlDeviceGetMigMode(handle g, u32 *current, u32 *pending) { REACH(g); *current = *pending = g->state == MIG; return OK; }
 int nvmlDeviceGetCurrentClocksEventReasons(handle g, u64 *out) { REACH(g); *out = g->clock_reasons; return OK; }
 int nvmlDeviceGetCurrentClocksThrottleReasons(handle g, u64 *out) { REACH(g); *out = g->clock_reasons; return OK; }
-int nvmlDeviceGetTemperatureV(handle g, int *out) { REACH(g); out[2] = 30 + power_mw(g) / 16000; return OK; }
+int nvmlDeviceGetTemperatureV(handle g, int *out) { REACH(g); out[2] = g->traits & WILD_SENSORS ? 511 : 30 + power_mw(g) / 16000; return OK; }
 
 int nvmlDeviceGetTotalEnergyConsumption(handle g, u64 *millijoules) {
     REACH(g);
@@ -228,7 +235,15 @@ static int compute_processes(handle g, u32 *n, struct process *out) {
 int nvmlDeviceGetComputeRunningProcesses_v2(handle g, u32 *n, void *out) { return compute_processes(g, n, out); }
 int nvmlDeviceGetComputeRunningProcesses_v3(handle g, u32 *n, void *out) { return compute_processes(g, n, out); }
 int nvmlDeviceGetGraphicsRunningProcesses_v3(handle g, u32 *n, void *out) { *n = 0; return OK; }
-int nvmlDeviceGetMPSComputeRunningProcesses_v3(handle g, u32 *n, void *out) { *n = 0; return OK; }
+int nvmlDeviceGetMPSComputeRunningProcesses_v3(handle g, u32 *n, void *out) {
+    REACH(g);
+    struct process all[MAX_OTHERS + 1];
+    u32 room = out ? *n : 0;
+    *n = list_processes(g, MPS_CLIENT, all);
+    if (*n > room) return TOO_SMALL;
+    if (*n) memcpy(out, all, *n * sizeof *all);
+    return OK;
+}
 
 struct use { u32 pid; u64 microseconds; u32 sm, memory, encoder, decoder; };
 int nvmlDeviceGetProcessUtilization(handle g, struct use *out, u32 *n, u64 after) {
@@ -238,8 +253,47 @@ int nvmlDeviceGetProcessUtilization(handle g, struct use *out, u32 *n, u64 after
     if (!g->pid || !sm) return NOT_FOUND;
     *n = g->traits & GARBAGE_SAMPLES ? 100 : 1;
     if (*n > room) return TOO_SMALL;
-    out[0] = (struct use){g->pid, now() * 1e6, sm, sm / 2, 0, 0};
+    out[0] = (struct use){g->pid + (g->traits & HOST_PID_SAMPLES ? 100000 : 0), now() * 1e6, sm, sm / 2, 0, 0};
     for (u32 i = 1; i < *n; i++) out[i] = (struct use){g->pid + i % 2, ~0ULL - i, i % 2 ? 7 : 32000 + i, 0, 0, 0};
+    return OK;
+}
+
+/* Health. All of a GPU's NVLink errors are CRC errors of its last link. */
+static u64 link_errors(handle g, u32 link, u32 kind) { return link == LINKS - 1 && kind == 2 ? g->link_errors : 0; }
+VALUE(nvmlDeviceGetCurrPcieLinkWidth, g->pcie_width ? g->pcie_width : 16)
+VALUE(nvmlDeviceGetMaxPcieLinkWidth, 16)
+VALUE(nvmlDeviceGetCurrPcieLinkGeneration, g->pcie_generation ? g->pcie_generation : 5)
+VALUE(nvmlDeviceGetMaxPcieLinkGeneration, 5)
+VALUE(nvmlDeviceGetRetiredPagesPendingStatus, g->remap_pending)
+int nvmlDeviceGetTotalEccErrors(handle g, int uncorrected, int aggregate, u64 *out) {
+    REACH(g);
+    *out = uncorrected && !aggregate ? g->ecc_errors : 1000;
+    return OK;
+}
+int nvmlDeviceGetRemappedRows(handle g, u32 *corrected, u32 *uncorrected, u32 *pending, u32 *failed) {
+    REACH(g);
+    *corrected = *uncorrected = 2, *pending = g->remap_pending, *failed = g->remap_failed;
+    return g->state == MIG ? UNSUPPORTED : OK;
+}
+int nvmlDeviceGetNvLinkErrorCounter(handle g, u32 link, u32 kind, u64 *out) {
+    REACH(g);
+    *out = link_errors(g, link, kind);
+    return g->traits & NVLINK && link < LINKS ? OK : UNSUPPORTED;
+}
+
+/* A set follows one GPU, from the time of registering. */
+struct event_set { handle gpu; u32 seen; };
+struct event { handle gpu; u64 type, data; u32 gpu_instance, compute_instance; };
+int nvmlEventSetCreate(void **out) { *out = calloc(1, sizeof(struct event_set)); return OK; }
+int nvmlEventSetFree(void *set) { free(set); return OK; }
+int nvmlDeviceRegisterEvents(handle g, u64 types, struct event_set *set) {
+    REACH(g);
+    if (types & 8) *set = (struct event_set){g, g->xid_count};
+    return OK;
+}
+int nvmlEventSetWait_v2(struct event_set *set, struct event *out, u32 milliseconds) {
+    if (!set->gpu || set->seen == set->gpu->xid_count) return usleep(milliseconds * 1000), TIMEOUT;
+    *out = (struct event){set->gpu, 8, set->gpu->xids[set->seen++ % MAX_XIDS], ~0u, ~0u};
     return OK;
 }
 
@@ -250,6 +304,9 @@ int nvmlDeviceGetFieldValues(handle g, int n, struct field *fields) {
     for (struct field *f = fields; f < fields + n; f++) {
         f->status = g->traits & NVLINK && (f->id == 138 || f->id == 139) && f->scope == ~0u ? OK : UNSUPPORTED;
         f->type = 3, f->time = now() * 1e6, f->value = (now() - started) * (f->id - 137) * (1 << 20);
+        if (f->id == 91) f->status = OK, f->type = 1, f->value = g->traits & NVLINK ? LINKS : 0;
+        if (f->id >= 161 && f->id <= 163 && g->traits & NVLINK && !(g->traits & NO_LINK_FIELDS) && f->scope < LINKS)
+            f->status = OK, f->value = link_errors(g, f->scope, f->id - 161);
     }
     return OK;
 }

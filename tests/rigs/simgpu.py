@@ -26,6 +26,12 @@ REASONS_AT = HEADER.size + SPAN.size * SPANS
 CLOCK_AT, TRAITS_AT, MIG_AT, OTHER_COUNT_AT, OTHERS_AT = range(REASONS_AT + 8, REASONS_AT + 28, 4)
 PROCESS = struct.Struct("IQII")  # pid, bytes, GPU instance, compute instance
 MAX_OTHERS = 16
+MPS_CLIENT = 2**32 - 2  # in place of a process's GPU instance
+# After the processes, 4 bytes each: these figures, a count of Xid events, and a ring of them.
+HEALTH = ("ecc_errors", "remap_pending", "remap_failed", "pcie_width", "pcie_generation", "link_errors")
+HEALTH_AT = OTHERS_AT + PROCESS.size * MAX_OTHERS
+XID_COUNT_AT = HEALTH_AT + 4 * len(HEALTH)
+MAX_XIDS = 16
 SOURCE = Path(__file__).with_name("nvml_sim.c")
 
 
@@ -58,6 +64,10 @@ class Trait(IntFlag):
     NO_NEW_SAMPLES = 8
     LIST_DENIED = 16  # the whole GPU's process list needs privileges, as under MIG
     LIST_GARBLED = 32  # the driver's process entries are longer than the binding's
+    HOST_PID_SAMPLES = 64  # it lists a container's PIDs, but samples their use under the host's
+    NAME_GARBLED = 128  # its name is not UTF-8
+    WILD_SENSORS = 256  # 3,700,000 W and 511 degrees
+    NO_LINK_FIELDS = 512  # NVLink's errors come only through the older function
 
 
 def make_node(folder: Path, gpus: int, without: Iterable[str] = (), source: Path = SOURCE) -> dict[str, str]:
@@ -70,7 +80,7 @@ def make_node(folder: Path, gpus: int, without: Iterable[str] = (), source: Path
     library = folder / "libnvidia-ml.so.1"
     subprocess.run(["gcc", "-shared", "-fPIC", "-O1", *renames, "-o", library, source], check=True)
     for index in range(gpus):
-        (folder / f"gpu{index}").write_bytes(bytes(OTHERS_AT + PROCESS.size * MAX_OTHERS))
+        (folder / f"gpu{index}").write_bytes(bytes(XID_COUNT_AT + 4 + 4 * MAX_XIDS))
     return {"NVML_SIM": str(folder), "LD_LIBRARY_PATH": str(folder)}
 
 
@@ -96,6 +106,20 @@ class SimGpu:
         instance = 2**32 - 1 if mig_instance is None else mig_instance
         PROCESS.pack_into(self._memory, OTHERS_AT + PROCESS.size * count, pid, memory, instance, 0)
         struct.pack_into("I", self._memory, OTHER_COUNT_AT, count + 1)
+
+    def add_mps_client(self, pid: int, memory_bytes: int) -> None:
+        """The owner is then the MPS server, to which the driver credits the work."""
+        self.add_process(pid, memory_bytes, MPS_CLIENT)
+
+    def set_health(self, **figures: int) -> None:
+        """Any of HEALTH. A sound link is x16 and of generation 5, and its errors need Trait.NVLINK."""
+        for name, value in figures.items():
+            struct.pack_into("I", self._memory, HEALTH_AT + 4 * HEALTH.index(name), value)
+
+    def raise_xid(self, xid: int) -> None:
+        (count,) = struct.unpack_from("I", self._memory, XID_COUNT_AT)
+        struct.pack_into("I", self._memory, XID_COUNT_AT + 4 + 4 * (count % MAX_XIDS), xid)
+        struct.pack_into("I", self._memory, XID_COUNT_AT, count + 1)
 
     def set_traits(self, traits: Trait) -> None:
         struct.pack_into("I", self._memory, TRAITS_AT, traits)

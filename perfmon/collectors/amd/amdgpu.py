@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from perfmon.collectors.amd import rocm_smi
 from perfmon.collectors.amd.amdgpu_files import AmdCard, find_cards, read_value
 from perfmon.collectors.amd.kfd import Kfd
+from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
 from perfmon.collectors.base import Absent, Board, Collector, Settings
 from perfmon.collectors.gpus import ProcessLists, hung, summary
 from perfmon.collectors.handover import Handover
@@ -69,6 +70,7 @@ class AmdgpuCollector(Collector):
         self._finder = DaemonThread()
         self._sweeper: Sweeper[AmdCard | Kfd] = Sweeper()
         self._sampler: _BusySampler | None = None
+        self._stuck = StuckBusyFilter()
         self._names = Background(self._ask_for_names, NAMES_SECONDS)
 
     async def read(self) -> Sequence[Gpus]:
@@ -83,6 +85,9 @@ class AmdgpuCollector(Collector):
         ]
         reports = self.handover.claim()
         reading = await self._with_names(Gpus(tuple(gpus), self._driver))
+        pairs = zip(reading.gpus, self.cards, strict=True)
+        believed = (self._stuck.believable(gpu, card.graphics_version) for gpu, card in pairs)
+        reading = replace(reading, gpus=tuple(believed))
         self.notes.found = summary(reading)
         return [reading] if reports else []
 

@@ -32,6 +32,7 @@ class AmdCard:
         address = pci_address(folder.name)
         name = words(self._text("product_name"))
         self.identity = Gpu(amd_id(self._text("unique_id"), address, index), index, name, "amd", address)
+        self.graphics_version = amount(self._text("ip_discovery/die/0/GC/0/major"))
         self._slow = self.identity  # with the figures that move slowly
         self._slow_due = 0.0
         self._hwmon = "hwmon"

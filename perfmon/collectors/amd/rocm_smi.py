@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
 from perfmon.collectors.base import Absent, Board, Collector, Failed, Notes, Settings
 from perfmon.collectors.gpus import summary
 from perfmon.collectors.handover import Handover
@@ -45,6 +46,7 @@ class RocmSmiCollector(Collector):
         super().__init__(settings, board)
         self._handover = handover
         self._flags = [*IDENTITY, *FIGURES, ENERGY]
+        self._stuck = StuckBusyFilter()
         self._known: Gpus | None = None
         self._counts: dict[int, int | None] = {}  # how many cards each process had when `_cards` was read
         self._cards: dict[int, frozenset[int]] = {}
@@ -60,6 +62,7 @@ class RocmSmiCollector(Collector):
             gpus, document = await query(self._flags, self.notes)
         gpus = self._known = self._with_lost(await self._with_processes(gpus, document))
         await self._handover.stand_in()
+        gpus = replace(gpus, gpus=tuple(map(self._stuck.believable, gpus.gpus)))
         self.notes.found = summary(gpus)
         return [gpus]
 

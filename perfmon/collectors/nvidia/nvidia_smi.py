@@ -1,5 +1,7 @@
 """NVIDIA GPUs through one long-running nvidia-smi, for nodes where NVML does not load."""
 
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -7,8 +9,10 @@ from msgspec.structs import replace
 from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
 from perfmon.collectors.gpus import ProcessLists, summary
 from perfmon.collectors.handover import Handover
+from perfmon.collectors.nvidia.brakes import BrakeFilter
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
+from perfmon.parsers.nvidia import is_mps_server
 from perfmon.parsers.nvidia_smi import field_name, parse_compute_apps, parse_field_help, parse_gpu, parse_row
 from perfmon.parsers.values import amount, words
 from perfmon.samples.devices import DeviceStatus, Gpu, Gpus
@@ -49,7 +53,10 @@ class ComputeApps:
         lists = parse_compute_apps(output.stdout)
         if lists is None:
             raise tools.not_understood(output, self._notes)
-        return lists
+        return {
+            gpu: tuple(process for process in listed if not is_mps_server(process.name))
+            for gpu, listed in lists.items()
+        }
 
     def close(self) -> None:
         self.lookup.close()
@@ -69,6 +76,7 @@ class NvidiaSmiCollector(Collector):
         self._fields: list[str] = []
         self._known: dict[int, Gpu] = {}  # every GPU seen, so that one that drops out stays, as lost
         self._rounds: tools.Rounds[Gpu] = tools.Rounds(lambda gpu: (gpu.index,))
+        self._brakes: defaultdict[int, BrakeFilter] = defaultdict(BrakeFilter)
         self._driver: str | None = None
 
     async def read(self) -> Sequence[Gpus]:
@@ -87,6 +95,7 @@ class NvidiaSmiCollector(Collector):
                 gpu = replace(gpu, note=gpu.note or f"no process list: {self._apps.lookup.problem}")
             else:
                 gpu = replace(gpu, processes=lists.get(gpu.id, ()))
+            gpu = replace(gpu, clock_reasons=self._brakes[index].lasting(gpu.clock_reasons, time.monotonic()))
             self._known[index] = gpu
             gpus.append(gpu)
         reading = Gpus(tuple(gpus), self._driver)

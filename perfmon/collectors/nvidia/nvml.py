@@ -15,10 +15,12 @@ from perfmon.collectors.nvidia.nvidia_smi import ComputeApps
 from perfmon.collectors.system.sweep import Sweeper
 from perfmon.collectors.system.threads import DaemonThread
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuDetails, Gpus
+from perfmon.samples.health import GpuHealth, HealthChecks
 from perfmon.text import plural
 
 if TYPE_CHECKING:
     from perfmon.collectors.nvidia.nvml_device import NvmlDevice
+    from perfmon.collectors.nvidia.nvml_health import NvmlHealth
     from perfmon.collectors.nvidia.nvml_meter import NvmlMeter
 
 LIBRARY = "libnvidia-ml.so.1"
@@ -60,11 +62,11 @@ class NvmlCollector(Collector):
             raise Absent(f"no {LIBRARY}" if missing else str(error)) from error
         import pynvml
 
+        from perfmon.collectors.nvidia.nvml_calls import Calls
         from perfmon.collectors.nvidia.nvml_device import NvmlDevice
 
         try:
             pynvml.nvmlInit()
-            self._driver = pynvml.nvmlSystemGetDriverVersion()
             count = pynvml.nvmlDeviceGetCount()
         except pynvml.NVMLError as error:
             if error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED:
@@ -73,6 +75,7 @@ class NvmlCollector(Collector):
         if not count:
             pynvml.nvmlShutdown()
             raise Absent("NVML lists no GPU")
+        self._driver = Calls().ask("SystemGetDriverVersion")
         self.devices = [NvmlDevice(index) for index in range(count)]
 
     async def _with_processes(self, gpu: Gpu) -> Gpu:
@@ -141,6 +144,42 @@ class NvmlLinksCollector(Collector):
         }
         self.notes.found = ", ".join(f"{kind} on {plural(count, 'GPU')}" for kind, count in counts.items())
         return [GpuDetails(details)]
+
+    def close(self) -> None:
+        self._sweeper.close()
+
+
+class NvmlHealthCollector(Collector):
+    """Error counters, the PCIe link and Xid events."""
+
+    name = "nvml-health"
+    every = 10.0
+    deadline = 20.0
+
+    def __init__(self, settings: Settings, board: Board, nvml: NvmlCollector) -> None:
+        super().__init__(settings, board)
+        self._nvml = nvml
+        self._readers: list[NvmlHealth] = []
+        self._sweeper: Sweeper[NvmlHealth] = Sweeper()
+
+    async def read(self) -> Sequence[HealthChecks]:
+        if not await self._nvml.handover.preferred_works():
+            raise Absent("not needed: no GPU through NVML")
+        if not self._readers:
+            from perfmon.collectors.nvidia.nvml_health import NvmlHealth
+
+            self.notes.running(LIBRARY)
+            self._readers = [NvmlHealth(device) for device in self._nvml.devices]
+        readings = await self._sweeper.sweep(self._readers, lambda reader: reader.read())
+        gpus = tuple(health for health in readings.values() if health != GpuHealth(health.id))
+        counts = {
+            "ECC": sum(gpu.uncorrected_errors is not None for gpu in gpus),
+            "row remapping": sum(gpu.remapping_pending is not None for gpu in gpus),
+            "PCIe width": sum(gpu.pcie_width is not None for gpu in gpus),
+            "NVLink errors": sum(gpu.link_errors is not None for gpu in gpus),
+        }
+        self.notes.found = ", ".join(f"{kind} on {plural(count, 'GPU')}" for kind, count in counts.items())
+        return [HealthChecks(gpus)]
 
     def close(self) -> None:
         self._sweeper.close()

@@ -27,6 +27,8 @@ class Calls:
             if call is None:
                 raise pynvml.NVMLError(pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
             result = call(*arguments)
+        except UnicodeDecodeError as error:  # the binding takes every name for UTF-8
+            result = error.object.decode(errors="replace")
         except pynvml.NVMLError as error:
             if error.value in GONE:
                 raise Lost(str(error)) from error

@@ -7,15 +7,14 @@ import pynvml
 from msgspec.structs import replace
 
 from perfmon.collectors.gpus import SLOW_SECONDS
+from perfmon.collectors.nvidia.brakes import BrakeFilter
 from perfmon.collectors.nvidia.nvml_calls import Calls, Lost
 from perfmon.collectors.nvidia.nvml_history import History
+from perfmon.collectors.nvidia.nvml_processes import NvmlProcesses
 from perfmon.parsers.nvidia import MIG_NOTE, clock_reasons
-from perfmon.parsers.values import MAX_PID, pci_address, percentage
+from perfmon.parsers.values import pci_address, percentage
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuProcess, MigInstance
 
-MAX_PROCESS_BYTES = 1 << 44
-COMPUTE = ("DeviceGetComputeRunningProcesses_v3", "DeviceGetComputeRunningProcesses_v2")
-GRAPHICS = ("DeviceGetGraphicsRunningProcesses_v3", "DeviceGetGraphicsRunningProcesses_v2")
 TEMPERATURE = ("DeviceGetTemperatureV", "DeviceGetTemperature")
 REASONS = ("DeviceGetCurrentClocksEventReasons", "DeviceGetCurrentClocksThrottleReasons")
 
@@ -29,11 +28,9 @@ class NvmlDevice:
         self._slow_due = 0.0
         self._absence: Gpu | None = None  # what is reported while there is no handle
         self._history = History()
-        self._graphics: tuple[GpuProcess, ...] = ()
+        self._brakes = BrakeFilter()
+        self._processes = NvmlProcesses(self.calls)
         self._in_instances: tuple[GpuProcess, ...] | None = None
-        self._shares: dict[int, float] = {}
-        self._shares_cursor = 0
-        self._pids: set[int] = set()
 
     def read(self, interval: float) -> Gpu | None:
         """None for a GPU that this user may not open, such as another job's."""
@@ -59,12 +56,12 @@ class NvmlDevice:
                 raise Lost(str(error)) from error
             self._absence = None
             return
-        pci = ask("DeviceGetPciInfo", handle)
+        uuid = ask("DeviceGetUUID", handle)
         self.identity = Gpu(
-            ask("DeviceGetUUID", handle) or self.identity.id,
+            uuid if uuid and uuid.isascii() else self.identity.id,  # garbled ones could all be alike
             index,
             name=ask("DeviceGetName", handle),
-            pci_address=pci and pci_address(pci.busId),
+            pci_address=_address(ask("DeviceGetPciInfo", handle)),
             max_sm_clock_mhz=ask("DeviceGetMaxClockInfo", handle, pynvml.NVML_CLOCK_SM),
         )
         self.handle = handle
@@ -75,6 +72,8 @@ class NvmlDevice:
         mig = rates is None and (ask("DeviceGetMigMode", handle) or [0])[0] == pynvml.NVML_DEVICE_MIG_ENABLE
         if slow or mig != (self._slow.status == DeviceStatus.MIG):
             self._read_slow(mig)
+        elif self._brakes.is_recent(time.monotonic()):
+            self._read_clocks()
         used, total, reserved = self._memory(handle)
         power = ask("DeviceGetPowerUsage", handle)
         energy = ask("DeviceGetTotalEnergyConsumption", handle)
@@ -84,13 +83,15 @@ class NvmlDevice:
         recent = () if mig else self._recent()
         newest = recent[-max(1, round(interval / self._history.period)) :]
         sm_percent = round(sum(newest) / len(newest)) if newest else rates and percentage(rates.gpu)
-        processes = self._processes(slow and not mig)
+        processes = self._processes.read(handle, slow=slow, mig=mig)
+        if processes is None:
+            processes = self._in_instances
         notes = []
         if sm_percent is None:
             why = self.calls.refusals.get("DeviceGetUtilizationRates", "out of range")
             notes.append(MIG_NOTE if mig else f"no utilisation: {why}")
         if processes is None:
-            notes.append(f"no process list: {self.calls.refusals.get(COMPUTE[0], 'NVML garbles it')}")
+            notes.append(f"no process list: {self._processes.problem}")
         return replace(
             self._slow,
             note="; ".join(notes) or None,
@@ -108,17 +109,23 @@ class NvmlDevice:
 
     def _read_slow(self, mig: bool) -> None:
         handle, ask, first = self.handle, self.calls.ask, self.calls.first
-        self._graphics = tuple(replace(p, graphics=True) for p in _listed(first(GRAPHICS, handle)) or ())
         self._in_instances = None
         self._slow = replace(
             self.identity,
             status=DeviceStatus.MIG if mig else DeviceStatus.OK,
             power_limit_watts=_thousandths(ask("DeviceGetEnforcedPowerLimit", handle)),
             temperature_celsius=first(TEMPERATURE, handle, pynvml.NVML_TEMPERATURE_GPU),
-            sm_clock_mhz=ask("DeviceGetClockInfo", handle, pynvml.NVML_CLOCK_SM),
             memory_clock_mhz=ask("DeviceGetClockInfo", handle, pynvml.NVML_CLOCK_MEM),
-            clock_reasons=clock_reasons(first(REASONS, handle) or 0),
             mig_instances=self._read_instances() if mig else (),
+        )
+        self._read_clocks()
+
+    def _read_clocks(self) -> None:
+        reasons = clock_reasons(self.calls.first(REASONS, self.handle) or 0)
+        self._slow = replace(
+            self._slow,
+            sm_clock_mhz=self.calls.ask("DeviceGetClockInfo", self.handle, pynvml.NVML_CLOCK_SM),
+            clock_reasons=self._brakes.lasting(reasons, time.monotonic()),
         )
 
     def _read_instances(self) -> tuple[MigInstance, ...]:
@@ -129,7 +136,7 @@ class NvmlDevice:
             if handle is None:
                 continue
             used, total, _ = self._memory(handle)
-            processes = _listed(self.calls.first(COMPUTE, handle))
+            processes = self._processes.of_instance(handle)
             if processes is not None:
                 self._in_instances = (self._in_instances or ()) + processes
             uuid = ask("DeviceGetUUID", handle) or f"{self.identity.id}/{slot}"
@@ -151,40 +158,12 @@ class NvmlDevice:
         _, samples = self.calls.ask("DeviceGetSamples", self.handle, kind, self._history.cursor) or (0, ())
         return self._history.take((sample.timeStamp, sample.sampleValue.uiVal) for sample in samples)
 
-    def _processes(self, refresh_shares: bool) -> tuple[GpuProcess, ...] | None:
-        compute = _listed(self.calls.first(COMPUTE, self.handle))
-        if compute is None:
-            return self._in_instances
-        by_pid = {process.pid: process for process in self._graphics + compute}
-        if by_pid and (refresh_shares or by_pid.keys() != self._pids):
-            self._read_shares(set(by_pid))
-        self._pids = set(by_pid)
-        return tuple(replace(process, sm_percent=self._shares.get(pid)) for pid, process in by_pid.items())
 
-    def _read_shares(self, pids: set[int]) -> None:
-        function = "DeviceGetProcessUtilization"
-        samples = self.calls.ask(function, self.handle, self._shares_cursor)
-        if samples is None:
-            self._shares = dict.fromkeys(pids, 0.0) if self.calls.found_nothing(function) else {}
-            return
-        self._shares = {}
-        for pid in pids:
-            own = [sample for sample in samples if sample.pid == pid]
-            sane = [sample for sample in own if sample.smUtil <= 100]
-            if sane:
-                self._shares[pid] = round(sum(sample.smUtil for sample in sane) / len(sane))
-                self._shares_cursor = max(self._shares_cursor, *(sample.timeStamp for sample in sane))
-            elif not own:  # the driver lists only processes that ran something
-                self._shares[pid] = 0.0
-
-
-def _listed(entries: list[Any] | None) -> tuple[GpuProcess, ...] | None:
-    """None if any entry is absurd: then the binding and the driver disagree on the list's layout."""
-    if entries is None:
+def _address(pci: Any) -> str | None:
+    try:
+        return pci_address(pci.busId) if pci else None
+    except UnicodeDecodeError:
         return None
-    if any(not 0 < e.pid <= MAX_PID or (e.usedGpuMemory or 0) > MAX_PROCESS_BYTES for e in entries):
-        return None
-    return tuple(GpuProcess(entry.pid, entry.usedGpuMemory) for entry in entries)
 
 
 def _thousandths(value: int | None) -> int | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from perfmon.collectors.base import Board, Collector, Notes, Settings
 from perfmon.collectors.handover import Handover
 from perfmon.collectors.nvidia.nvidia_smi import TOOL, NvidiaSmiCollector
-from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlLinksCollector
+from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlHealthCollector, NvmlLinksCollector
 from perfmon.collectors.sources import Vendor
 from perfmon.collectors.system import tools
 from perfmon.parsers.topology import parse_nvidia_topology
@@ -17,6 +17,7 @@ def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector
     return [
         nvml,
         NvmlLinksCollector(settings, board, nvml),
+        NvmlHealthCollector(settings, board, nvml),
         NvidiaSmiCollector(settings, board, nvml.handover),
     ]
 
