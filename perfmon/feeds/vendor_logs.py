@@ -1,87 +1,122 @@
-"""The feed of a vendor tool's saved output: sntilestat, nvidia-smi or rocm-smi."""
+"""The feed of a vendor tool's saved output."""
 
-from collections.abc import Iterator
-from itertools import chain, count, pairwise
+import contextlib
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from msgspec.structs import replace
-
 from perfmon.errors import PerfmonError
-from perfmon.parsers.values import without_colours
-from perfmon.parsers.vendor_lines import Interval, Line
-from perfmon.parsers.vendor_logs import read_intervals
-from perfmon.samples import GAP_SOURCE, Sample, Status, Tick
-from perfmon.samples.devices import Tiles
+from perfmon.moments import DATELESS_SECONDS
+from perfmon.parsers.job_output import Line, make_line
+from perfmon.parsers.logs.clock import timed_samples
+from perfmon.parsers.logs.formats import FORMATS
+from perfmon.parsers.logs.notes import Notes
+from perfmon.parsers.vendor_logs import LINES_TO_RECOGNISE, Log
+from perfmon.samples import NOTE_SOURCE, Sample
 
 MAX_LINE_CHARACTERS = 1 << 20
-GAP_FACTOR = 3  # a step this many times the usual one is a pause in the log, not a long interval
-FOREIGN = (
-    "not a recording, nor a log of sntilestat, of rocm-smi --json, "
-    "or of nvidia-smi --query-gpu, dmon or pmon with its header"
-)
+END_BYTES = 32 << 10  # this much of each end of a long log tells its span
+TOOLS = ", ".join(sorted({kind.tool for kind in FORMATS}))
+FOREIGN = f"not a recording, nor a log of {TOOLS} with a reading in its first {LINES_TO_RECOGNISE:,} lines"
 
 
 def read_vendor_log(path: Path) -> Iterator[Sample]:
     """Each interval's reading, then its Tick. A log with no times starts at time 0."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+    return (sample for sample in LogFile(path).samples() if sample.source != NOTE_SOURCE)
+
+
+class LogFile:
+    """A Source that parses the file anew for each stream, and keeps nothing. It suits one pass."""
+
+    def __init__(self, path: Path, columns: Sequence[str] | None = None, node: str | None = None) -> None:
+        """`node` tells it from the other files of a run. Without one, it stands under the file's name."""
+        self.path = path
+        self._columns, self._node = columns, node
+        self._span: tuple[float, float] | None = None
+
+    def samples(self, since: float | None = None) -> Iterator[Sample]:
+        """The note of what was not read, if there is one, comes before the last Tick."""
+        with self._opened() as file:
+            samples, notes = self._parse(_lines(file))
+            last = next(samples, None)
+            if last is None:
+                raise PerfmonError(FOREIGN)
+            for sample in samples:
+                if since is None or last.time >= since:
+                    yield last
+                last = sample
+        if since is None or last.time >= since:
+            if note := notes.text():
+                message = f"{self.path.name}: {note}" if self._node else note
+                yield Sample("", NOTE_SOURCE, last.time, last.wall, message=message)
+            yield last
+
+    def span(self) -> tuple[float, float]:
+        """Of a long log it is read from the two ends or, where these have no dates, estimated from its size."""
+        if self._span is None:
+            self._span = self._span_by_ends() or self._span_by_reading()
+        return self._span
+
+    def _span_by_reading(self) -> tuple[float, float]:
+        samples = self.samples()
+        first = next(samples)
+        return first.time, deque(chain([first], samples), maxlen=1)[0].time
+
+    def _span_by_ends(self) -> tuple[float, float] | None:
+        with self._opened() as file:
+            size = os.fstat(file.fileno()).st_size
+            if size < 8 * END_BYTES:
+                return None
+            head: list[Line] = []
             lines = _lines(file)
-            first = next((line for line in lines if line.text.strip()), None)
-            if first is None:
-                raise PerfmonError("the file is empty")
-            yield from _samples(read_intervals(chain([first], lines)), path.stem)
-    except OSError as error:
-        raise PerfmonError(f"cannot read {path}: {error.strerror}") from error
-    except PerfmonError as error:
-        raise PerfmonError(f"{path}: {error}") from error
+            times: list[float] = []
+            while len(set(times)) < 3:  # a job may print much before its first reading
+                more = list(islice(lines, max(len(head), 200)))
+                if not more or len(head) > LINES_TO_RECOGNISE:
+                    return None
+                head += more
+                times = [sample.time for sample in self._try_to_parse(head)]
+            tail = os.pread(file.fileno(), END_BYTES, size - END_BYTES).decode(errors="replace")
+        first = times[0]
+        rest = [make_line(0, text + "\n") for text in tail.splitlines()[1:-1]]
+        last = self._try_to_parse(head + rest)[-1:]
+        if last and last[0].wall > DATELESS_SECONDS and last[0].time - times[-1] > len(rest):
+            return first, last[0].time
+        return first, first + (times[-1] - first) * size / sum(len(line.text) + 1 for line in head)
+
+    def _try_to_parse(self, lines: Sequence[Line]) -> list[Sample]:
+        """What is wrong with the file is told by the pass over all of it."""
+        try:
+            return list(self._parse(iter(lines))[0])
+        except PerfmonError:
+            return []
+
+    def _parse(self, lines: Iterator[Line]) -> tuple[Iterator[Sample], Notes]:
+        first = next((line for line in lines if line.text.strip()), None)
+        if first is None:
+            raise PerfmonError("the file is empty")
+        log = Log(chain([first], lines), self._columns, f"{self._node} " if self._node else "")
+        return timed_samples(log.intervals(), self._node or self.path.stem, log.notes), log.notes
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[TextIO]:
+        try:
+            with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+                yield file
+        except OSError as error:
+            raise PerfmonError(f"cannot read {self.path}: {error.strerror}") from error
+        except PerfmonError as error:
+            raise PerfmonError(f"{self.path}: {error}") from error
 
 
 def _lines(file: TextIO) -> Iterator[Line]:
-    for number in count(1):
-        text = file.readline(MAX_LINE_CHARACTERS + 1)
-        if not text:
-            return
+    for number, text in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
         if number == 1 and "\0" in text:
             raise PerfmonError("not a recording, and not UTF-8 text; unpack a log, or save it as UTF-8")
         if len(text) > MAX_LINE_CHARACTERS:
             raise PerfmonError(f"line {number} is longer than the limit of 1 MiB")
-        yield Line(number, without_colours(text).replace("\xa0", " ").rstrip("\n"))  # as a paste leaves them
-
-
-def _samples(intervals: Iterator[Interval], name: str) -> Iterator[Sample]:
-    """Where the log's clock steps back or wraps, time goes on by one interval and only `wall` steps."""
-    time: float | None = None
-    seconds = behind = None  # the usual step, and the one from the interval before
-    for interval, following in pairwise(chain(intervals, [None])):
-        assert interval is not None
-        ahead = _step(interval, following)
-        if behind is not None and ahead is not None and behind < 0 > ahead:
-            raise PerfmonError("its times run backwards; put the oldest rows first")
-        steps = [step for step in (behind, ahead, seconds) if step and step > 0]
-        seconds = next((step for step in steps if step < GAP_FACTOR * min(steps[:2])), interval.seconds)
-        if time is None:
-            time = interval.time or seconds  # a reading ends its interval, and time 0 means no tick yet
-        else:
-            time += behind if behind and behind > 0 else seconds if behind != 0 else 0
-        behind = ahead
-        reading, node = interval.reading, interval.node or name
-        if isinstance(reading, Tiles):
-            source, reading = "sntilestat", replace(reading, seconds=seconds)
-        else:
-            source = "rocm-smi" if reading.gpus[0].vendor == "amd" else "nvidia-smi"
-        time = round(time, 3)
-        wall = time if interval.time is None else round(interval.time, 3)
-        if interval.damaged_line:
-            message = f"left out damaged JSON at line {interval.damaged_line}"
-            yield Sample(node, GAP_SOURCE, time, wall, None, Status.FAILED, message)
-        yield Sample(node, source, time, wall, reading)
-        yield Sample(node, "clock", time, wall, Tick(seconds))
-    if time is None:
-        raise PerfmonError(FOREIGN)
-
-
-def _step(interval: Interval, following: Interval | None) -> float | None:
-    if following is None or interval.time is None or following.time is None:
-        return None
-    return round(following.time - interval.time, 3)
+        yield make_line(number, text)

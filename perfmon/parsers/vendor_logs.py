@@ -1,85 +1,144 @@
-"""Tells from its first lines which tool a saved log comes from, and reads its intervals."""
+"""Tells which tool a saved log comes from, and reads its intervals from among a job's other output."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from perfmon.errors import PerfmonError
-from perfmon.parsers import nvidia_logs, rocm_smi, sntilestat_logs
-from perfmon.parsers.sntilestat_json import find_platform, find_tiles, search
-from perfmon.parsers.values import json_document, number, words
-from perfmon.parsers.vendor_lines import Interval, Line, Row, documents, rounds
-from perfmon.samples.devices import Gpus, Tiles
+from perfmon.parsers.job_output import Line, split_label
+from perfmon.parsers.logs.base import MAX_NODES, LogReader, NodeLog, Results
+from perfmon.parsers.logs.formats import FORMATS
+from perfmon.parsers.logs.intervals import Interval
+from perfmon.parsers.logs.notes import Notes
+from perfmon.parsers.logs.nvidia_query import NvidiaQuery
+from perfmon.parsers.tables import is_blank
 
-LINES_TO_RECOGNISE = 200
-LINES_KEPT_ABOVE = 3  # one of them may hold the first interval's time
-ROCM_SECONDS = 1.0
+LINES_TO_RECOGNISE = 10_000
 
 
 def read_intervals(lines: Iterator[Line]) -> Iterator[Interval]:
     """Nothing, if no tool is recognised."""
-    above: list[Line] = []
-    for line in islice(lines, LINES_TO_RECOGNISE):
-        dated = [earlier for earlier in above if _is_just_a_time(earlier)][-1:]
-        if "{" not in line.text and (header := sntilestat_logs.csv_header(line)):
-            return _expected(sntilestat_logs.read_csv(header, chain(dated, lines)), line)
-        if not line.text.startswith(("{", "[{")) and sntilestat_logs.table_row(line):
-            return sntilestat_logs.read_table(chain(above, [line], lines))
-        if line.text.startswith("{") or line.text.rstrip() == "[" or json_document(line.text) is not None:
-            return _read_json(chain(dated, [line], lines))
-        if header := nvidia_logs.query_header(line):
-            return _expected(nvidia_logs.read_query(header, chain(dated, lines)), line)
-        if columns := nvidia_logs.monitor_header(line):
-            return _expected(nvidia_logs.read_monitor(columns, lines), line)
-        if line.text.strip():
-            above = [*above, line][-LINES_KEPT_ABOVE:]
-    return iter(())
+    return Log(lines).intervals()
 
 
-def _expected(intervals: Iterator[Interval], header: Line) -> Iterator[Interval]:
-    first = next(intervals, None)
-    if first is None:
-        raise PerfmonError(f"there are no readings under the header in line {header.number}")
-    return chain([first], intervals)
+class Log:
+    """One pass over a file. Every format reads its first lines, until one of them has proved itself."""
+
+    def __init__(self, lines: Iterable[Line], columns: Sequence[str] | None = None, prefix: str = "") -> None:
+        """`prefix` tells the tasks of this file from those of others."""
+        self._lines = iter(lines)
+        self._ended = False
+        kinds = [NvidiaQuery] if columns else FORMATS
+        self._attempt = self._recognise([_Attempt(kind, columns, prefix) for kind in kinds])
+        self.notes = self._attempt.results.notes if self._attempt else Notes()
+
+    def intervals(self) -> Iterator[Interval]:
+        """In the file's order. Those of a labelled task are of the node `task N`."""
+        attempt = self._attempt
+        if attempt is None:
+            return
+        ready = attempt.results.intervals
+        yield from _taken(ready)
+        for line in self._lines:
+            attempt.read(line)
+            if ready:
+                yield from _taken(ready)
+        if not self._ended:
+            attempt.finish()
+        yield from _taken(ready)
+
+    def _recognise(self, attempts: list["_Attempt"]) -> "_Attempt | None":
+        count = 0
+        for count, line in enumerate(islice(self._lines, LINES_TO_RECOGNISE), 1):  # noqa: B007
+            for attempt in attempts:
+                attempt.try_line(line)
+                if attempt.is_convincing():
+                    return attempt
+        self._ended = count < LINES_TO_RECOGNISE
+        if self._ended:
+            for attempt in attempts:
+                attempt.try_line(None)
+        return _best(attempts)
 
 
-def _is_just_a_time(line: Line) -> bool:
-    return len(line.text) < 50 and "," not in line.text and line.time() is not None
+def _best(attempts: Sequence["_Attempt"]) -> "_Attempt | None":
+    """The one with the most intervals. Raises PerfmonError if a format was seen, and could not be read."""
+    best = max(attempts, key=lambda attempt: (len(attempt.results.intervals), attempt.lines_taken))
+    for attempt in attempts:
+        if attempt.error and (attempt.lines_taken >= best.lines_taken or not best.results.intervals):
+            raise attempt.error
+    if best.results.intervals:
+        return best
+    for attempt in [best, *attempts]:
+        notes = attempt.results.notes
+        if reason := notes.refusal or notes.no_rows:
+            raise PerfmonError(reason)
+    return None
 
 
-def _read_json(lines: Iterable[Line]) -> Iterator[Interval]:
-    platform, node, seconds = None, None, sntilestat_logs.SECONDS
-    damaged, readable = None, False
-    for line, whole, time_above in documents(lines):
-        if whole is None:
-            damaged = damaged or line.number
-            continue
-        readable = True
-        # A list holds one interval's tiles, or a whole log that `jq -s` has gathered.
-        gathered = isinstance(whole, list) and len(find_tiles(whole[:1])) != 1
-        for document in whole if gathered else [whole]:
-            time = line.time(str(search(document, "timestamp", "time", "datetime", depth=1))) or time_above
-            if gpus := rocm_smi.parse_gpus(document):
-                yield Interval(_with_processes(gpus, document), time, ROCM_SECONDS, damaged_line=damaged)
-                damaged = None
-            elif tiles := find_tiles(document):
-                for group, _ in rounds(Row(tile.id, tile, None) for tile in tiles):
-                    yield Interval(Tiles(tuple(group), seconds, platform), time, seconds, node, damaged)
-                    damaged = None
-            else:  # sntilestat's header
-                platform = find_platform(document) or platform
-                node = words(search(document, "hostname", "host", "node")) or node
-                told = number(search(document, "interval", "intervalseconds", "intervalsec", "intervals"))
-                seconds = told if told and 0 < told <= 86400 else seconds
-    if damaged and not readable:
-        raise PerfmonError(f"the JSON that ends at line {damaged} is damaged")
+def _taken(intervals: list[Interval]) -> list[Interval]:
+    taken = intervals[:]
+    intervals.clear()
+    return taken
 
 
-def _with_processes(gpus: Gpus, document: object) -> Gpus:
-    """The JSON says how many GPUs a process uses but not which, so it can be placed only if it uses all."""
-    processes = {
-        process: count for process, count in rocm_smi.parse_processes(document).items() if count != 0
-    }
-    if not processes or any(count != len(gpus.gpus) for count in processes.values()):
-        return gpus
-    cards = frozenset(gpu.index for gpu in gpus.gpus)
-    return rocm_smi.with_processes(gpus, processes, {process.pid: cards for process in processes})
+class _Attempt:
+    """Reads a job's output as one format, with a reader for each label."""
+
+    def __init__(self, kind: type[LogReader], columns: Sequence[str] | None, prefix: str) -> None:
+        self.results = Results(columns)
+        self.error: PerfmonError | None = None
+        self.lines_taken = 0
+        self._kind, self._prefix = kind, prefix
+        self._unlabelled = kind(NodeLog(kind, self.results, None))
+        self._labelled: dict[str, LogReader] = {}
+
+    def is_convincing(self) -> bool:
+        return self.error is None and len(self.results.intervals) >= self._kind.convincing
+
+    def try_line(self, line: Line | None) -> None:
+        """As `read`, or with None as `finish`. An error is kept, since the file may be of another format."""
+        try:
+            if self.error is None:
+                self.lines_taken += self.read(line) if line else self.finish()
+        except PerfmonError as error:
+            self.error = error
+
+    def read(self, line: Line) -> bool:
+        """Whether the format took the line."""
+        label, rest = split_label(line)
+        if label is None:
+            return self._unlabelled.read(line) or self._pass_over(line)
+        reader = self._labelled.get(label) or self._new_reader(label)
+        # A word before a colon is a host's name only once this format has followed it.
+        is_label = label.isdecimal() or label in self._labelled
+        taken = reader.read(rest)
+        if taken or is_label:
+            self._labelled[label] = reader
+            if not (taken or is_blank(rest.text) or reader.log.read_date(rest)):
+                self.results.notes.skip(line)
+            return taken
+        return self._unlabelled.read(line) or self._pass_over(line)
+
+    def finish(self) -> bool:
+        for reader in (self._unlabelled, *self._labelled.values()):
+            reader.finish()
+            reader.log.finish()
+        return False
+
+    def _new_reader(self, label: str) -> LogReader:
+        if len(self._labelled) >= MAX_NODES:
+            raise PerfmonError(f"it names more than the limit of {MAX_NODES} nodes")
+        log = NodeLog(
+            self._kind, self.results, f"{self._prefix}task {int(label)}" if label.isdecimal() else label
+        )
+        log.take_date_from(self._unlabelled.log)
+        return self._kind(log)
+
+    def _pass_over(self, line: Line) -> bool:
+        """A date with no label is the date of every task."""
+        if self._unlabelled.log.read_date(line):
+            for reader in self._labelled.values():
+                reader.log.read_date(line)
+        elif not is_blank(line.text):
+            self.results.notes.skip(line)
+        return False

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from perfmon.errors import PerfmonError
-from perfmon.feeds.files import open_source
+from perfmon.feeds.files import open_for_one_pass
 from perfmon.feeds.vendor_logs import FOREIGN
 from perfmon.parsers.eacct import parse_eacct
 from perfmon.parsers.ipm import parse_banner, parse_log
@@ -67,7 +67,7 @@ def _open(paths: Sequence[Path]) -> Document | Source:
                 )
             return document
     try:
-        return open_source(paths)
+        return open_for_one_pass(paths)
     except PerfmonError as error:
         if str(error).endswith(FOREIGN):
             large = any(path.stat().st_size > TEXT_LIMIT for path in paths)

@@ -5,29 +5,23 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from perfmon._retired.vendor_lines import Header, Interval, Line, Row, rounds
+from perfmon.parsers.logs.sntilestat import csv_header, table_row
 from perfmon.parsers.sntilestat import (
     NEEDED,
     is_table_header,
-    key_name,
     make_tile,
-    parse_table_row,
     tile_name,
 )
 from perfmon.parsers.sntilestat_json import own_name
-from perfmon.parsers.vendor_lines import Header, Interval, Line, Row, find_header, rounds, split
 from perfmon.samples.devices import Tile, Tiles
+
+__all__ = ["csv_header", "read_csv", "read_table", "table_row"]
 
 SECONDS = 5.0  # the tool's default interval
 MAX_COMMAND = 4096
 
-_DELIMITED = re.compile(r'TILE_\d+"?([,;|\t])', re.IGNORECASE)
 _PROMPT = re.compile(r"(\(\S+\) )?(\[[^\]]*\]|\S*)[$#%>]( |$)|\^C")
-
-
-def table_row(line: Line) -> tuple[str, Tile] | None:
-    """Also a row of delimited cells in the table's order, for a CSV with no header."""
-    delimited = _DELIMITED.search(line.text)
-    return parse_table_row(" ".join(split(line.text, delimited[1])) if delimited else line.text)
 
 
 def read_table(lines: Iterable[Line]) -> Iterator[Interval]:
@@ -53,10 +47,6 @@ def _table_rows(lines: Iterable[Line]) -> Iterator[Row[Tile] | None]:
         time = time if stamp is None else stamp
         held = Row(row[1].id, row[1], time) if row else None
     yield held
-
-
-def csv_header(line: Line) -> Header | None:
-    return find_header(line, key_name, NEEDED.issubset)
 
 
 def read_csv(header: Header, lines: Iterable[Line]) -> Iterator[Interval]:

@@ -1,15 +1,17 @@
 """Saved output of `nvidia-smi --query-gpu`, `dmon` and `pmon`."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, pairwise
 
+from perfmon._retired.vendor_lines import Header, Interval, Line, Row, find_header, rounds
 from perfmon.errors import PerfmonError
+from perfmon.parsers.logs.nvidia_monitors import monitor_cells, monitor_header
 from perfmon.parsers.nvidia_smi import FIGURES, field_name, parse_gpu
 from perfmon.parsers.values import amount, number, percentage, process_id, words
-from perfmon.parsers.vendor_lines import Header, Interval, Line, Row, find_header, rounds
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
 from perfmon.units import MIB
+
+__all__ = ["monitor_header", "query_header", "read_monitor", "read_query"]
 
 SECONDS = 1.0  # dmon's and pmon's default, and the usual choice for a query
 IDENTITIES = ("index", "uuid", "pci.bus_id")
@@ -64,20 +66,9 @@ def _by_position(rows: Iterator[tuple[Cells, float | None]]) -> Iterator[tuple[s
         yield str(position % count), cells, time
 
 
-def _monitor_cells(text: str, limit: int = 0) -> list[str]:
-    """Columns are padded with spaces, unless `--format csv` or a spreadsheet has separated them."""
-    return re.split(r"[\s,;|]+", text.replace('"', "").strip("#,;| \t"), maxsplit=limit)
-
-
-def monitor_header(line: Line) -> list[str] | None:
-    columns = _monitor_cells(line.text.lower())
-    starts_right = [column for column in columns[:3] if column not in ("date", "time")][:1] == ["gpu"]
-    return columns if starts_right and {"sm", "pwr", "fb", "pclk"} & set(columns) else None
-
-
 def _monitor_rows(columns: Sequence[str], lines: Iterable[Line]) -> Iterator[tuple[int, Cells, float | None]]:
     for line in lines:
-        values = _monitor_cells(line.text, len(columns) - 1)
+        values = monitor_cells(line.text, len(columns) - 1)
         cells = dict(zip(columns, values, strict=False))
         if len(values) == len(columns) and (index := amount(cells["gpu"])) is not None:
             yield index, cells, line.time(f"{cells.get('date', '')} {cells.get('time', '')}")

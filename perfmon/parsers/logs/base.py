@@ -1,0 +1,161 @@
+"""What a format's reader is, and where it puts what it reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ClassVar
+
+from perfmon.errors import PerfmonError
+from perfmon.parsers.job_output import Line
+from perfmon.parsers.logs.intervals import Group, Interval, Moment, NumberedRows, UnnumberedRows
+from perfmon.parsers.logs.notes import Notes
+from perfmon.parsers.timestamps import has_seconds, is_date_line, is_day, line_time
+from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
+
+MAX_NODES = 4096
+
+
+@dataclass
+class Results:
+    """What has been read of one file in one format."""
+
+    columns: Sequence[str] | None = None  # the user's names for a table's columns
+    intervals: list[Interval] = field(default_factory=list)  # until they are taken
+    notes: Notes = field(default_factory=Notes)
+
+
+class LogReader:
+    """Reads one format. Each labelled task or host of a job's output has a reader of its own.
+
+    A reader sees every line, and takes those of its format. The rest are date lines or are skipped.
+    """
+
+    tool: ClassVar[str]  # the source of its samples
+    seconds: ClassVar[float] = 1.0  # the interval of a log with no times
+    # A file is in the first format to give this many intervals. One that jobs print in passing needs more.
+    convincing: ClassVar[int] = 3
+
+    def __init__(self, log: "NodeLog") -> None:
+        self.log = log
+
+    def read(self, line: Line) -> bool:
+        """Give `self.log` what the line holds. False if the line is not of this format."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """At the end of the file."""
+
+
+class NodeLog:
+    """Takes one reader's rows, dates them, and makes intervals of them."""
+
+    def __init__(self, kind: type[LogReader], results: Results, node: str | None) -> None:
+        self.notes, self.columns = results.notes, results.columns
+        self.driver: str | None = None
+        self._kind, self._results, self._node = kind, results, node
+        self._numbered: dict[str | None, NumberedRows] = {}  # by the host that the rows name
+        self._unnumbered: dict[str | None, UnnumberedRows] = {}
+        self._day = ""
+        self._date: Line | None = None  # the latest date line
+        self._dated: dict[str | None, Line] = {}  # the date line that each host has used up
+
+    def add(self, line: Line, device: Gpu | Tile, time: float | None = None, host: str | None = None) -> None:
+        """A row that names its device."""
+        rows = self._numbered.get(host)
+        if rows is None:
+            self._check_room(self._numbered)
+            rows = self._numbered[host] = NumberedRows(partial(self._deliver, host))
+        rows.add(device, self._moment(line, time, host))
+
+    def add_unnumbered(
+        self, line: Line, gpu: Gpu, time: float | None = None, host: str | None = None
+    ) -> None:
+        """A row that does not say which GPU it is about."""
+        rows = self._unnumbered.get(host)
+        if rows is None:
+            self._check_room(self._unnumbered)
+            rows = self._unnumbered[host] = UnnumberedRows(partial(self._deliver, host), self.notes)
+        rows.add(gpu, self._moment(line, time, host))
+
+    def add_reading(
+        self,
+        line: Line,
+        reading: Gpus | Tiles,
+        time: float | None = None,
+        host: str | None = None,
+        damaged_line: int | None = None,
+    ) -> None:
+        """A whole interval."""
+        seconds = reading.seconds if isinstance(reading, Tiles) else self._kind.seconds
+        time = self._moment(line, time, host).time
+        self._results.intervals.append(
+            Interval(reading, time, seconds, host or self._node, damaged_line, line.number, self._kind.tool)
+        )
+
+    def devices(self, host: str | None = None) -> dict[str, Gpu | Tile]:
+        """Those of the interval under way, by id. A reader may amend them as later lines tell more."""
+        return self._numbered[host].devices if host in self._numbered else {}
+
+    def end_interval(self) -> None:
+        """At a line that only stands between two intervals."""
+        for rows in self._numbered.values():
+            rows.end()
+        self.saw_header()
+
+    def saw_header(self) -> None:
+        """Tools in a loop print their header before each interval, which tells unnumbered rows apart."""
+        for rows in self._unnumbered.values():
+            rows.end()
+
+    def read_date(self, line: Line) -> bool:
+        """Whether it is a date line. It dates the next interval, unless that has a time of its own."""
+        if is_day(line.text):
+            self._day = line.text
+            return True
+        if not is_date_line(line.text):
+            return False
+        self.set_date(line)
+        return True
+
+    def set_date(self, line: Line) -> None:
+        self.saw_header()
+        self._date = line
+
+    def take_date_from(self, other: "NodeLog") -> None:
+        self._day, self._date = other._day, other._date
+
+    def finish(self) -> None:
+        self.end_interval()
+        for rows in self._unnumbered.values():
+            rows.finish()
+
+    def _moment(self, line: Line, time: float | None, host: str | None) -> Moment:
+        if time is not None:
+            return Moment(line.number, time, True)
+        date = self._date
+        if date is None or self._dated.get(host) is date:
+            return Moment(line.number, None, False)
+        earlier, self._dated[host] = self._dated.get(host), date
+        try:
+            if earlier and earlier.text == date.text and not has_seconds(date.text):
+                raise PerfmonError(f"two intervals are dated '{date.text.strip()}'; print the seconds too")
+            time = line_time(date.text, self._day)
+        except PerfmonError as error:
+            raise PerfmonError(f"line {date.number}: {error}") from error
+        if time is not None and host in self._numbered:
+            self._numbered[host].end_if_long_before(time)
+        return Moment(line.number, time, False)
+
+    def _deliver(self, host: str | None, group: Group) -> None:
+        seconds = self._kind.seconds
+        gpus = tuple([device for device in group.devices if isinstance(device, Gpu)])
+        tiles = () if gpus else tuple(device for device in group.devices if isinstance(device, Tile))
+        reading = Gpus(gpus, self.driver) if gpus else Tiles(tiles, seconds)
+        start = group.start
+        self._results.intervals.append(
+            Interval(reading, start.time, seconds, host or self._node, None, start.line, self._kind.tool)
+        )
+
+    def _check_room(self, hosts: dict[str | None, NumberedRows] | dict[str | None, UnnumberedRows]) -> None:
+        if len(hosts) >= MAX_NODES:
+            raise PerfmonError(f"it names more than the limit of {MAX_NODES} nodes")

@@ -1,0 +1,228 @@
+"""Turns the cells of a GPU table's row into a `Gpu`. A day's log has millions of cells, most of them alike."""
+
+import contextlib
+import re
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from perfmon.parsers.logs.columns import IGNORED, UNKNOWN, gpu_of, unit_of
+from perfmon.parsers.nvidia_smi import POWER, parse_gpu
+from perfmon.parsers.tables import MISSING
+from perfmon.parsers.timestamps import SPREADSHEET_DAYS, cell_time
+from perfmon.parsers.values import amount, number, percentage, words
+from perfmon.samples.devices import Gpu
+from perfmon.units import GIB, MIB
+
+MOST_INDEX = 4096
+CACHED_CELLS = 4096  # of each column
+IDENTITIES = ("index", "uuid", "pci.bus_id")
+LABELS = (*IDENTITIES, "name", "mig.mode.current", "clocks_throttle_reasons.active")
+# GPU tools that write MB mean MiB.
+BYTES_IN = {"b": 1, "kb": 1024, "kib": 1024, "mb": MIB, "mib": MIB, "gb": GIB, "gib": GIB}
+SECONDS_IN = {"ms": 1e-3, "min": 60.0}
+
+_SUFFIX = re.compile(r"[^\d.,]*$")
+_NO_FIGURE = re.compile(r"\[.*\]|err!|not supported|unknown error|insufficient permissions|.*gpu is lost.*")
+
+
+def _bytes(unit: str, cell: str) -> int | None:
+    size = BYTES_IN.get(_suffix(cell).lower() or unit, MIB)
+    if size <= MIB:
+        return amount(cell, size)
+    figure = number(cell)
+    return round(figure * size) if figure is not None and 0 <= figure < MIB else None
+
+
+def _watts(unit: str, cell: str) -> float | None:
+    figure = number(cell)
+    return figure / 1000 if figure and unit == "mw" else figure
+
+
+def _plain(read: Callable[[str], float | None]) -> Callable[[str, str], float | None]:
+    return lambda unit, cell: read(cell)
+
+
+# For each figure of a Gpu, how it is read, and its fields with the best first.
+FIGURES: dict[str, tuple[Callable[[str, str], float | None], Sequence[str]]] = {
+    "sm_percent": (_plain(percentage), ["utilization.gpu"]),
+    "memory_busy_percent": (_plain(percentage), ["utilization.memory"]),
+    "memory_used_bytes": (_bytes, ["memory.used"]),
+    "memory_total_bytes": (_bytes, ["memory.total"]),
+    "memory_reserved_bytes": (_bytes, ["memory.reserved"]),
+    "power_watts": (_watts, POWER),
+    "power_limit_watts": (_watts, ["enforced.power.limit", "power.limit"]),
+    "temperature_celsius": (_plain(number), ["temperature.gpu"]),
+    "sm_clock_mhz": (_plain(amount), ["clocks.sm"]),
+    "max_sm_clock_mhz": (_plain(amount), ["clocks.max.sm"]),
+    "memory_clock_mhz": (_plain(amount), ["clocks.mem"]),
+}
+
+
+class NotARow(Exception):
+    """Why a line is not a row of the table."""
+
+
+class _Column(NamedTuple):
+    at: int
+    figure: str  # an attribute of Gpu
+    read: Callable[[str], float | None]  # raises ValueError for a cell that is not understood
+
+
+def _suffix(cell: str) -> str:
+    found = _SUFFIX.search(cell[-12:])
+    return found[0].strip() if found else ""
+
+
+def _read_cell(read: Callable[[str, str], float | None], unit: str, cell: str) -> float | None:
+    cell = cell.strip()
+    value = read(unit, cell)
+    if value is None and cell.lower() not in MISSING and not _NO_FIGURE.match(cell.lower()):
+        raise ValueError(cell)
+    return value
+
+
+@dataclass
+class Figures:
+    """The columns of one GPU's figures."""
+
+    best: list[_Column]
+    spare: list[_Column]  # for a figure whose best column has none
+
+    @classmethod
+    def among(cls, places: Sequence[int], fields: Sequence[str], headings: Sequence[str]) -> "Figures":
+        found = cls([], [])
+        for figure, (read, names) in FIGURES.items():
+            own = [at for name in names for at in places if fields[at] == name]
+            for at in own:
+                reader = lru_cache(CACHED_CELLS)(partial(_read_cell, read, unit_of(headings[at])))
+                (found.best if at == own[0] else found.spare).append(_Column(at, figure, reader))
+        return found
+
+    def read(self, cells: Sequence[str]) -> tuple[dict[str, Any], list[int]]:
+        """The figures, and the places of the cells that were not understood."""
+        values: dict[str, float | None] = {}
+        bad = []
+        for at, figure, read in self.best:
+            try:
+                values[figure] = read(cells[at])
+            except ValueError:
+                values[figure] = None
+                bad.append(at)
+        for at, figure, read in self.spare:
+            if values[figure] is None:
+                with contextlib.suppress(ValueError):
+                    values[figure] = read(cells[at])
+        return values, bad
+
+
+class Layout:
+    """The columns under one header."""
+
+    def __init__(self, fields: Sequence[str], headings: Sequence[str], vendor: str) -> None:
+        self.fields, self.headings, self.width = list(fields), list(headings), len(fields)
+        self._vendor = vendor
+        place = {field: at for at, field in reversed(list(enumerate(fields)))}
+        self._labels = {field: place[field] for field in LABELS if field in place}
+        self._label_places = list(self._labels.values())
+        self._host, self._driver = place.get("host"), place.get("driver_version")
+        self._busy = place.get("utilization.gpu")
+        self._times = [place[field] for field in ("date", "time") if field in place]
+        if "timestamp" in place:
+            self._times = (
+                [*self._times[:1], place["timestamp"]] if "time" not in place else [place["timestamp"]]
+            )
+        self._counts_seconds: bool | None = (
+            None  # whether its times count from the start, once a row has told
+        )
+        self._positions: dict[str, int] = {}  # of GPUs that have a name and no index
+        self._last_cells: deque[str] = deque(maxlen=16)
+        self.identity = lru_cache(CACHED_CELLS)(self._identity)
+        by_gpu: dict[int | None, list[int]] = {}
+        for at, heading in enumerate(headings):
+            by_gpu.setdefault(gpu_of(heading), []).append(at)
+        figures = {gpu: Figures.among(places, fields, headings) for gpu, places in by_gpu.items()}
+        figures = {gpu: found for gpu, found in figures.items() if found.best}
+        if len(figures) > 1:
+            figures.pop(None, None)  # the host's own, beside those of each GPU
+        self.figures = figures  # by the GPU that the headings name, or under None
+        self.is_numbered = None not in figures or any(field in place for field in IDENTITIES)
+        self.has_rows = False
+
+    def time(self, cells: Sequence[str]) -> float | None:
+        if not self._times:
+            return None
+        text = cells[self._times[0]] if len(self._times) == 1 else self._date_and_time(cells)
+        if self._counts_seconds is None and (count := number(text)) is not None:
+            self._counts_seconds = 0 <= count < SPREADSHEET_DAYS.start
+        time = self._seconds(text) if self._counts_seconds else cell_time(text)
+        if time is None and (text.strip() or not self.is_numbered):
+            raise NotARow(f"'{text.strip()[:40]}' is not a time")
+        self._counts_seconds = bool(self._counts_seconds)
+        return time
+
+    def _date_and_time(self, cells: Sequence[str]) -> str:
+        date, time = (cells[at].strip() for at in self._times)
+        return time if len(time) > len("23:59:59.999999 PM") or ":" not in time else f"{date} {time}"
+
+    def _seconds(self, text: str) -> float | None:
+        count = number(text)
+        if count is None or not 0 <= count < 1e9:
+            return None
+        return count * SECONDS_IN.get(unit_of(self.headings[self._times[-1]]), 1.0)
+
+    def host(self, cells: Sequence[str]) -> str | None:
+        return None if self._host is None else words(cells[self._host])
+
+    def driver(self, cells: Sequence[str]) -> str | None:
+        return None if self._driver is None else words(cells[self._driver])
+
+    def gpu(self, cells: Sequence[str], values: dict[str, Any], index: int | None) -> Gpu:
+        """`index` is the GPU that the headings name."""
+        unread = ""
+        if self._busy is not None and values.get("sm_percent") is None:
+            unread = cells[self._busy]  # it may say that the GPU is lost
+        labels = tuple([cells[at] for at in self._label_places])
+        return replace(self.identity(labels, unread, index), **values)
+
+    def _identity(self, labels: tuple[str, ...], unread: str, index: int | None) -> Gpu:
+        row = {field: cell.strip() for field, cell in zip(self._labels, labels, strict=True)}
+        if "index" in row:
+            index = self._index(row.pop("index"))
+        elif index is None and self.is_numbered:
+            index = self._position(row.get("uuid") or row.get("pci.bus_id") or "")
+        row["utilization.gpu"] = unread if unread or self._busy is None else "0"
+        gpu = parse_gpu(row, index or 0)
+        name = words(row.get("uuid")) or f"{self._vendor}-{gpu.index}"
+        return replace(gpu, id=name, vendor=self._vendor, sm_percent=None)
+
+    def _index(self, cell: str) -> int:
+        """Also of `GPU 1` and `cuda:1`."""
+        if cell.startswith("GPU-") and len(cell) > len("GPU-4095"):
+            return self._position(cell)
+        index = number(re.sub(r"(?i)^(gpu|cuda|card)[ :_-]?", "", cell))
+        if index is None or index % 1 or not 0 <= index < MOST_INDEX:
+            raise NotARow(f"'{cell[:40]}' is not the index of a GPU")
+        return int(index)
+
+    def _position(self, name: str) -> int:
+        if not words(name) or " " in name or len(self._positions) >= MOST_INDEX:
+            raise NotARow(f"'{name[:40]}' is not the name of a GPU")
+        return self._positions.setdefault(name, len(self._positions))
+
+    def remember_end(self, cells: Sequence[str]) -> None:
+        self._last_cells.append(cells[self.width - 1])
+
+    def ends_early(self, cells: Sequence[str]) -> bool:
+        """Whether the last cell lacks the unit, or the digits, that it had in the rows before."""
+        last = cells[self.width - 1].strip()
+        earlier = [cell.strip() for cell in self._last_cells if number(cell.strip()) is not None]
+        if self.fields[-1] in (IGNORED, UNKNOWN) or not earlier or _NO_FIGURE.fullmatch(last.lower()):
+            return False
+        if unit := _suffix(earlier[-1]):
+            return _suffix(last) != unit
+        return len(last) < min(map(len, earlier))
