@@ -18,7 +18,7 @@ from perfmon.model.process_views import process_views
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
 from perfmon.model.timeline import Point, Timeline
 from perfmon.moments import LAST_DATE
-from perfmon.samples import CONNECTING, GAP_SOURCE, Sample, Tick
+from perfmon.samples import CONNECTING, GAP_SOURCE, NOTE_SOURCE, Sample, Tick
 from perfmon.samples.devices import Gpu, Tile
 from perfmon.samples.topology import Topology
 
@@ -76,7 +76,7 @@ class Monitor:
 
     def add(self, sample: Sample) -> bool:
         """Fold in a sample. True means that a new snapshot is due."""
-        if sample.source == GAP_SOURCE:
+        if sample.source in (GAP_SOURCE, NOTE_SOURCE):
             self.notice = (sample.time, sample.message or "")
             return False
         if sample.node:

@@ -1,7 +1,7 @@
 """`perfmon.replay`."""
 
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 from perfmon.api.files import File, as_paths, refusing_bad_input
 from perfmon.errors import PerfmonError
@@ -10,19 +10,20 @@ from perfmon.model.snapshot import Snapshot
 from perfmon.moments import find_moment
 from perfmon.monitor import Monitor
 from perfmon.recording.source import Source
-from perfmon.samples import GAP_SOURCE
+from perfmon.samples import GAP_SOURCE, NOTE_SOURCE
 
 
 def replay(
-    *files: File | Iterable[File], start: float | str | None = None
+    *files: File | Iterable[File], start: float | str | None = None, columns: Sequence[str] | None = None
 ) -> Generator[Snapshot, None, None]:
     """Yield each snapshot of recordings or vendors' logs, unpaced, as `perfmon replay --json` does.
 
     Several files are merged by time. `start` is a number of seconds into them, or a time such as "5m" or
-    "2026-12-25T14:02". A damaged stretch gives a warning, and a file that cannot be read a PerfmonError.
+    "2026-12-25T14:02". `columns` names those of a CSV log, as `--columns` does. A damaged stretch or a
+    skipped line gives a warning, and a file that cannot be read a PerfmonError.
     """
     with refusing_bad_input():
-        source = open_source(as_paths(files))
+        source = open_source(as_paths(files), columns, lazily=start is None)
         return _snapshots(source, _position(source, start))
 
 
@@ -51,7 +52,7 @@ def fold(
 ) -> Iterator[float]:
     """Give `monitor` each sample. Yields the time whenever a snapshot is due, from `start` on."""
     for sample in source.samples():
-        if sample.source == GAP_SOURCE and sample.message:
+        if sample.source in (GAP_SOURCE, NOTE_SOURCE) and sample.message:
             tell(sample.message)
         if monitor.add(sample) and monitor.now >= (start or 0.0):
             yield monitor.now

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from perfmon.api.files import File, as_paths, refusing_bad_input
@@ -30,17 +30,19 @@ def report(
     bytes: float | None = None,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
+    columns: Sequence[str] | None = None,
 ) -> Report:
     """Say what limited a run, as `perfmon report --format json` does.
 
     Several files are the recordings of one run's nodes or tasks. The keywords place the run on a roofline:
-    its totals of operations and bytes, and the machine's peaks per second. Raises PerfmonError.
+    its totals of operations and bytes, and the machine's peaks per second. `columns` names those of a CSV
+    log, as `--columns` does. Raises PerfmonError.
     """
     amounts = (flop, bytes, peak_flops, peak_bandwidth)
     if not all(amount is None or 0 < amount < math.inf for amount in amounts):
         raise PerfmonError("flop, bytes, peak_flops and peak_bandwidth must be above 0")
     with refusing_bad_input():
-        document = inputs.evaluate(as_paths(files))
+        document = inputs.evaluate(as_paths(files), columns=columns)
         add_roofline(document, Given(*amounts))
         found: Report = json.loads(render_json(document), object_hook=Report)
     return found

@@ -1,9 +1,11 @@
 """`perfmon compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+from perfmon.cli.options import columns_option
 from perfmon.cli.progress import ProgressBar
 from perfmon.cli.report import choose_format, format_option, full_option, output_option, write
 from perfmon.reports import inputs
@@ -29,6 +31,7 @@ def _counts(context: click.Context, parameter: click.Parameter, value: str | Non
 @format_option
 @output_option
 @full_option
+@columns_option
 def compare(
     files: tuple[Path, ...],
     processors: list[int] | None,
@@ -36,6 +39,7 @@ def compare(
     form: str | None,
     output: Path | None,
     full: bool,
+    columns: Sequence[str] | None = None,
 ) -> None:
     """Compare two runs, or fit a series over processor counts.
 
@@ -49,5 +53,5 @@ def compare(
     runs = []
     for number, file in enumerate(files, 1):
         with ProgressBar(f"Reading {number} of {len(files)}") as bar:
-            runs.append(Run(plain(str(file)), inputs.evaluate([file], bar.track)))
+            runs.append(Run(plain(str(file)), inputs.evaluate([file], bar.track, columns)))
     write(compare_runs(runs, processors, weak=weak), form, output, full)

@@ -110,3 +110,11 @@ def finish_recording(recorder: "Recorder") -> None:
         recorder.stop()
     if recorder.problem:
         raise PerfmonError(recorder.problem)
+
+
+columns_option = click.option(
+    "--columns",
+    metavar="NAME,...",
+    callback=lambda context, parameter, names: names and [name.strip() for name in names.split(",")],
+    help="The columns of a CSV log, by nvidia-smi's names; - leaves one out.",
+)

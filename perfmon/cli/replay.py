@@ -8,7 +8,7 @@ import click
 
 from perfmon.api.replays import fold
 from perfmon.cli import output
-from perfmon.cli.options import Finite, display_options, tell
+from perfmon.cli.options import Finite, columns_option, display_options, tell
 from perfmon.feeds.files import open_source
 from perfmon.lessons.captions import Captions, captions_beside
 from perfmon.model.views import without_idle
@@ -35,9 +35,11 @@ def replay_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
 @replay_options
-def replay(files: Sequence[Path], **options: Any) -> None:
+@columns_option
+def replay(files: Sequence[Path], columns: Sequence[str] | None = None, **options: Any) -> None:
     """Play recordings, or a vendor tool's saved output."""
-    play(open_source(files), captions_beside(files[0]), **options)
+    source = open_source(files, columns, lazily=True)
+    play(source, captions_beside(files[0]), **options)
 
 
 def play(

@@ -3,12 +3,13 @@
 import contextlib
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 import click
 
+from perfmon.cli.options import columns_option
 from perfmon.cli.output import needs_ascii
 from perfmon.cli.progress import ProgressBar
 from perfmon.errors import PerfmonError
@@ -56,6 +57,7 @@ full_option = click.option("--full", is_flag=True, help="Print every row and plo
 @format_option
 @output_option
 @full_option
+@columns_option
 @click.option("--flop", type=Amount(), help="The run's floating-point operations, such as 4.2T.")
 @click.option("--bytes", "moved", type=Amount(), help="The bytes that the run moved to and from memory.")
 @click.option("--peak-flops", type=Amount(), help="The compute roof in FLOP/s, such as 1.5T.")
@@ -69,6 +71,7 @@ def report(
     moved: float | None,
     peak_flops: float | None,
     peak_bandwidth: float | None,
+    columns: Sequence[str] | None = None,
 ) -> None:
     """Say what limited a run, and what to try first.
 
@@ -78,12 +81,14 @@ def report(
     form = choose_format(form, output, files)
     if form == "csv":
         to_screen = output is None and sys.stdout.isatty()  # a bar would mingle with the rows
-        rows = inputs.rows(files) if to_screen else inputs.rows(files, with_progress)
+        rows = (
+            inputs.rows(files, columns=columns) if to_screen else inputs.rows(files, with_progress, columns)
+        )
         with opened(output) as stream:
             write_csv(rows, stream)
         return
     with ProgressBar() as bar:
-        document = inputs.evaluate(files, bar.track)
+        document = inputs.evaluate(files, bar.track, columns)
     add_roofline(document, Given(flop, moved, peak_flops, peak_bandwidth))
     write(document, form, output, full)
 

@@ -56,7 +56,7 @@ class LogFile:
             yield last
 
     def span(self) -> tuple[float, float]:
-        """Of a long log it is read from the two ends or, where these have no dates, estimated from its size."""
+        """A long log's is read from its two ends or, if they have no dates, estimated from its size."""
         if self._span is None:
             self._span = self._span_by_ends() or self._span_by_reading()
         return self._span

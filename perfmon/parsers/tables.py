@@ -14,7 +14,7 @@ MISSING = frozenset({"", "-", "--", "---", "–", "—", "n/a", "#n/a", "na", "n
 
 
 def raw_cells(text: str, delimiter: str) -> list[str]:
-    """The cells of a line, with any spaces around them. A spreadsheet that saw no columns has quoted it whole."""
+    """A line's cells, with the spaces around them. A spreadsheet that saw no columns has quoted it whole."""
     if '"' not in text:
         return text.split(delimiter)
     try:

@@ -41,9 +41,11 @@ def _all_samples(source: Source) -> Iterable[Sample]:
     return source.samples()
 
 
-def evaluate(paths: Sequence[Path], read: Reader = _all_samples) -> Document:
+def evaluate(
+    paths: Sequence[Path], read: Reader = _all_samples, columns: Sequence[str] | None = None
+) -> Document:
     """Several paths are the recordings of one run's nodes or tasks."""
-    found = _open(paths)
+    found = _open(paths, columns)
     if isinstance(found, Document):
         return found
     evaluation = Evaluation()
@@ -52,13 +54,15 @@ def evaluate(paths: Sequence[Path], read: Reader = _all_samples) -> Document:
     return evaluation.document(paths[0].name)
 
 
-def rows(paths: Sequence[Path], read: Reader = _all_samples) -> Iterable[Row]:
+def rows(
+    paths: Sequence[Path], read: Reader = _all_samples, columns: Sequence[str] | None = None
+) -> Iterable[Row]:
     """What goes into the CSV. A recording's rows are streamed."""
-    found = _open(paths)
+    found = _open(paths, columns)
     return found.rows if isinstance(found, Document) else series_rows(read(found))
 
 
-def _open(paths: Sequence[Path]) -> Document | Source:
+def _open(paths: Sequence[Path], columns: Sequence[str] | None) -> Document | Source:
     for path in paths:
         if document := None if is_recording(path) else _read_profile(path):
             if len(paths) > 1:
@@ -67,7 +71,7 @@ def _open(paths: Sequence[Path]) -> Document | Source:
                 )
             return document
     try:
-        return open_for_one_pass(paths)
+        return open_for_one_pass(paths, columns)
     except PerfmonError as error:
         if str(error).endswith(FOREIGN):
             large = any(path.stat().st_size > TEXT_LIMIT for path in paths)

@@ -17,7 +17,7 @@ _MEMORY = r"(?:mem|memory|vram|fb)"
 _UTILISATION = r"(?:util|utili[sz]ation|usage|use|load|busy)"
 # Names that people give to columns, in lower case and with nothing but letters.
 _OWN_NAMES = {
-    "timestamp": r"timestamp|datetime|ts|unixtime(stamp)?|epochtime|walltime|time(stamp)?(utc|iso|unix|epoch)",
+    "timestamp": r"timestamp|datetime|ts|(unix|epoch|wall)time(stamp)?|time(stamp)?(utc|iso|unix|epoch)",
     "date": r"date|day",
     "time": r"time|t|clock|elapsed(time)?|timeelapsed|seconds|secs?",
     "host": r"host(name)?|node(name)?|machine|server",
@@ -34,11 +34,11 @@ _OWN_NAMES = {
     "temperature.gpu": rf"{_GPU}(temp|temperature)(gpu)?",
     "clocks.sm": r"smclock|clocks?(current)?sm",
     "clocks.mem": rf"{_MEMORY}clock|clocks?(current)?{_MEMORY}",
-    IGNORED: rf"{_GPU}({_MEMORY}free|free{_MEMORY}|fan(speed)?)|",
+    IGNORED: rf"{_GPU}({_MEMORY}free|free{_MEMORY}|fan(speed)?|serial)|",
 }
 _OWN_NAME_PATTERNS = {field: re.compile(pattern) for field, pattern in _OWN_NAMES.items()}
 _NVIDIA_FIELD = re.compile(
-    r"(accounting|c2c|clocks\w*|driver_model|ecc|encoder|enforced|fabric|fan|gom|gsp|inforom|memory|mig|module"
+    r"(accounting|c2c|clocks\w*|driver_model|encoder|enforced|fabric|fan|gom|gsp|inforom|memory|mig|module"
     r"|pcie?|platform|power\w*|protected_memory|remapped_rows|reset_status|retired_pages|temperature|utilization"
     r"|vgpu\w*)\.[\w.]+|count|serial|pstate|\w+_version|\w+_mode|display_\w+|compute_cap|gpu_recovery_action"
 )
@@ -50,7 +50,8 @@ _READ = frozenset(
     }
 )
 _UNIT = re.compile(
-    r"[\[(] ?([^\])]{0,20}?) ?[\])]|(%)|(?<=[^a-z])(pct|perc|percent|[kmg]i?b|bytes|m?w|watts?|c|mhz|ms|s|sec|min)$"
+    r"[\[(] ?([^\])]{0,20}?) ?[\])]|(%)"
+    r"|(?<=[^a-z])(pct|perc|percent|[kmg]i?b|bytes|m?w|watts?|c|mhz|ms|s|sec|min)$"
 )
 _UNIT_NAMES = {"pct": "%", "perc": "%", "percent": "%", "watt": "w", "watts": "w", "bytes": "b"}
 _ONE_OF_SEVERAL = re.compile(r"(?:gpu|card|device)[ _.-]?(\d{1,2})(?!\d)", re.IGNORECASE)
@@ -77,6 +78,8 @@ def column_name(heading: str) -> str:
     name, unit = field_name(heading), unit_of(heading)
     if name in _READ:
         return name
+    if name.startswith(("ecc.", "dramencryption.")):
+        return IGNORED
     bare = _UNIT.sub("", _ONE_OF_SEVERAL.sub("gpu", heading).lower()).removeprefix("dcgm_fi_dev_")
     if re.search(r"\d|--|=", bare):  # a value, or a part of a command line
         return UNKNOWN

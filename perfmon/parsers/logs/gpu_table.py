@@ -73,7 +73,7 @@ class GpuTable(LogReader):
     def finish(self) -> None:
         if self._fractions and not self._percents:
             self.log.notes.remark(
-                "utilisation is never above 1 and is read as a percentage; if it is a fraction, multiply it by 100"
+                "utilisation is never above 1, and is read in percent; multiply fractions by 100"
             )
 
     def start(self, table: Table) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from perfmon.errors import PerfmonError
 from perfmon.parsers.logs import placement
 from perfmon.parsers.logs.notes import Flaw, Notes
-from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
+from perfmon.samples.devices import DeviceStatus, Gpu, Gpus, Tile, Tiles
 
 MAX_ROWS = 4096  # in one interval
 LONGEST_READING_SECONDS = 5.0  # no tool takes longer to go from one device to the next
@@ -85,7 +85,7 @@ class NumberedRows:
 
 
 class UnnumberedRows:
-    """Rows that name no GPU. An interval ends at a gap in their times or, with none, at a header or a date."""
+    """Rows that name no GPU. An interval ends at a gap in their times, or else at a header or a date."""
 
     def __init__(self, deliver: Callable[[Group], None], notes: Notes) -> None:
         self._deliver, self._notes = deliver, notes
@@ -158,7 +158,9 @@ class UnnumberedRows:
             self._notes.count(Flaw.MATCHED, start.line)
         else:
             self._notes.count(Flaw.UNPLACED, start.line)
-            unknown = (gpu.without_figures(gpu.status, "its row could not be told") for gpu in self._known)
+            unknown = (
+                gpu.without_figures(DeviceStatus.OK, "its row could not be told") for gpu in self._known
+            )
             self._deliver(Group(start, [placement.numbered(gpu, at) for at, gpu in enumerate(unknown)]))
             return
         for place, gpu in placed.items():

@@ -1,4 +1,4 @@
-"""Turns the cells of a GPU table's row into a `Gpu`. A day's log has millions of cells, most of them alike."""
+"""Turns the cells of a GPU table's row into a `Gpu`. Most cells of a long log repeat, so they are cached."""
 
 import contextlib
 import re
@@ -131,14 +131,9 @@ class Layout:
         self._label_places = list(self._labels.values())
         self._host, self._driver = place.get("host"), place.get("driver_version")
         self._busy = place.get("utilization.gpu")
-        self._times = [place[field] for field in ("date", "time") if field in place]
-        if "timestamp" in place:
-            self._times = (
-                [*self._times[:1], place["timestamp"]] if "time" not in place else [place["timestamp"]]
-            )
-        self._counts_seconds: bool | None = (
-            None  # whether its times count from the start, once a row has told
-        )
+        clock = "timestamp" if "timestamp" in place else "time"
+        self._times = [place[field] for field in ("date", clock) if field in place]
+        self._counts_seconds: bool | None = None  # whether its times are seconds since the start
         self._positions: dict[str, int] = {}  # of GPUs that have a name and no index
         self._last_cells: deque[str] = deque(maxlen=16)
         self.identity = lru_cache(CACHED_CELLS)(self._identity)

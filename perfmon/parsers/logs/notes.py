@@ -35,7 +35,7 @@ class _Tally:
 
 class Notes:
     def __init__(self) -> None:
-        # Should there be no readings: what is wrong with the first row, or else what was found in place of rows.
+        # Should there be no readings: what is wrong with the first row, or what stood in place of rows.
         self.refusal: str | None = None
         self.no_rows: str | None = None
         self._tallies: dict[Flaw, _Tally] = {}

@@ -14,6 +14,7 @@ from perfmon.parsers.tables import DELIMITERS, is_blank, split
 from perfmon.parsers.values import number
 
 ADVICE = "add the header line, or name them as in --columns timestamp,index,utilization.gpu"
+PROCESS_LIST = "it lists processes, as --query-compute-apps does; log the GPUs with --query-gpu or pmon"
 
 _QUERY = re.compile(r"""--query-gpu[= ]["']?([\w.,]+)""")
 _TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d")
@@ -43,6 +44,9 @@ class NvidiaQuery(GpuTable):
 
     def find_table(self, line: Line) -> Table | None:
         table = super().find_table(line)
+        if table and "used_gpu_memory" in map(field_name, table.layout.headings):
+            self.log.notes.refusal = PROCESS_LIST
+            return None
         if table and self.log.columns:
             return self._named(self.log.columns, line, table.layout.headings) or self._refuse_count(line)
         return table

@@ -11,7 +11,7 @@ from perfmon.parsers.values import amount, number, pci_address, percentage, proc
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuProcess
 from perfmon.units import MIB
 
-_FRAME = re.compile(r"\+[-+=]+\+?$|\|.*\|$")
+_FRAME = re.compile(r"[+|][-+=]+[+|]$|\|.*\|$")
 _DRIVER = re.compile(r"(?:Driver|KMD) Version: *([\d.]+)")
 # |   0  NVIDIA A40        On  |   00000000:17:00.0 Off |      0 |
 _NAME_ROW = re.compile(r"\| *(\d{1,3}) +([^|]+)\| *([0-9A-Fa-f]{4,8}:\S+|N/A)[^|]*\|[^|]*\|$")

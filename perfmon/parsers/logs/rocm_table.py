@@ -1,6 +1,6 @@
 """The table that plain `rocm-smi` prints.
 
-Its columns differ between versions, and some hold several words, so figures are told by their units and order.
+Columns differ between versions, and some hold several words, so figures are told by unit and order.
 """
 
 import re
