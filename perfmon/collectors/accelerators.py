@@ -5,10 +5,13 @@ from pathlib import Path
 
 from perfmon.collectors.amd.vendor import AMD
 from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.gaudi.vendor import GAUDI
+from perfmon.collectors.intel.vendor import INTEL
+from perfmon.collectors.neuron.vendor import NEURON
 from perfmon.collectors.nvidia.vendor import NVIDIA
 from perfmon.collectors.sambanova.vendor import SAMBANOVA
 
-VENDORS = (NVIDIA, SAMBANOVA, AMD)
+VENDORS = (NVIDIA, SAMBANOVA, AMD, INTEL, NEURON, GAUDI)
 
 
 def accelerator_collectors(settings: Settings, board: Board, sysfs: Path = Path("/sys")) -> list[Collector]:

@@ -1,5 +1,7 @@
 """What the sources of GPUs have in common."""
 
+from collections.abc import Sequence
+
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuProcess, Gpus
 from perfmon.text import plural
 from perfmon.units import format_ranges
@@ -19,3 +21,21 @@ def summary(reading: Gpus) -> str:
     for note in dict.fromkeys(gpu.note for gpu in reading.gpus if gpu.note):
         parts.append(f"GPU {format_ranges(gpu.index for gpu in reading.gpus if gpu.note == note)}: {note}")
     return "; ".join(parts)
+
+
+class Roster:
+    """Every GPU that a tool has listed, so that one which drops out keeps its row."""
+
+    def __init__(self, tool: str) -> None:
+        self._tool = tool
+        self._known: dict[str, Gpu] = {}
+
+    def with_lost(self, listed: Sequence[Gpu]) -> tuple[Gpu, ...]:
+        now = {gpu.id: gpu for gpu in listed}
+        if len(now) >= len(self._known):  # none is missing, even if some have new ids
+            self._known = now
+        why = f"{self._tool} no longer lists it"
+        lost = (
+            gpu.without_figures(DeviceStatus.LOST, why) for key, gpu in self._known.items() if key not in now
+        )
+        return tuple(sorted([*listed, *lost], key=lambda gpu: gpu.index))

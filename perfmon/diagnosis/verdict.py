@@ -30,7 +30,9 @@ def device_states(
     states = {}
     for device in diagnosis.node.devices.by_id.values():
         watch = diagnosis.watches.get(device.id)
-        if not device.measured:
+        if device.reading.vacant and not device.trouble:
+            states[device.id] = "free"
+        elif not device.measured:
             states[device.id] = "unknown"
         elif not device.held:
             states[device.id] = "working" if device.percent else "free"

@@ -41,6 +41,7 @@ def gpu_view(node: NodeState, device: Device, gpu: Gpu, state: DeviceState, sile
 
 def _figures(device: Device, gpu: Gpu) -> dict[str, Any]:
     figures = msgspec.structs.asdict(gpu)
+    del figures["vacant"]  # its state says so
     if device.detail and gpu.status in (DeviceStatus.OK, DeviceStatus.MIG):
         figures |= msgspec.structs.asdict(device.detail)
     del figures["recent_sm_percent"], figures["recent_seconds"]

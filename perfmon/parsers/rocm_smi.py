@@ -45,7 +45,7 @@ def _cards(document: object) -> list[tuple[int, Card]]:
 
 def parse_gpus(document: object) -> Gpus | None:
     """None if it lists no card. Processes are left unknown: see `with_processes`."""
-    gpus = _told_apart(_gpu(index, card) for index, card in _cards(document))
+    gpus = told_apart(_gpu(index, card) for index, card in _cards(document))
     driver = words(_sections(document).get("system", {}).get("driver version"))
     return Gpus(gpus, driver) if gpus else None
 
@@ -79,7 +79,7 @@ def _gpu(index: int, card: Card) -> Gpu:
     )
 
 
-def _told_apart(gpus: Iterable[Gpu]) -> tuple[Gpu, ...]:
+def told_apart(gpus: Iterable[Gpu]) -> tuple[Gpu, ...]:
     """Partitions of one package share its ID, address and power sensor."""
     distinct: dict[str, Gpu] = {}
     addresses: set[str | None] = set()

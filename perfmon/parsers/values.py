@@ -75,3 +75,16 @@ def json_document(text: str) -> Any:
         return json.JSONDecoder().raw_decode(text, start.start())[0] if start else None
     except (ValueError, RecursionError):
         return None
+
+
+def field(document: object, *keys: str) -> object:
+    """What lies at that path through JSON objects, or None."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def items(document: object, key: str) -> list[object]:
+    """The list under that key of a JSON object, or an empty one."""
+    found = field(document, key)
+    return found if isinstance(found, list) else []

@@ -61,6 +61,7 @@ class Gpu(Record, frozen=True):
     clock_reasons: tuple[str, ...] = ()  # see BRAKES; also idle, power-cap, application-clocks...
     processes: tuple[GpuProcess, ...] | None = None  # None: the list could not be read
     mig_instances: tuple[MigInstance, ...] = ()
+    vacant: bool = False  # nobody holds it for certain, whatever its utilisation reads, or if it has none
 
     loads: ClassVar[None] = None
 
@@ -134,6 +135,7 @@ class Tile(Record, frozen=True):
     vendor: ClassVar[str] = "sambanova"
     status: ClassVar[DeviceStatus] = DeviceStatus.OK
     brakes: ClassVar[tuple[str, ...]] = ()
+    vacant: ClassVar[bool] = False
     # What sntilestat does not tell.
     note: ClassVar[None] = None
     pci_address: ClassVar[None] = None

@@ -33,12 +33,12 @@ def settings():
                 os.kill(os.getpid(), 9)
             case "garbage", _:
                 print("\x1b[2J@@ ,,, {not json")
-                if TOOL == "rocm-smi":
+                if TOOL in ("rocm-smi", "amd-smi", "hl-smi"):
                     sys.exit(0)
             case "no-driver", "nvidia-smi":
                 print("Simulated: could not reach the NVIDIA driver.")
                 sys.exit(9)
-            case "no-driver", "rocm-smi":
+            case "no-driver", "rocm-smi" | "amd-smi":
                 print("ERROR:root:Driver not initialized (simulated)", file=sys.stderr)
                 sys.exit(0)
             case "error" | "no-driver", _:
@@ -245,6 +245,11 @@ def rocm_smi():
                 )
 
 
-with (FOLDER / f"{TOOL}.calls").open("a") as log:
-    log.write(json.dumps({"pid": os.getpid(), "arguments": ARGUMENTS}) + "\n")
-{"sntilestat": sntilestat, "nvidia-smi": nvidia_smi, "rocm-smi": rocm_smi}[TOOL]()
+def log_call():
+    with (FOLDER / f"{TOOL}.calls").open("a") as log:
+        log.write(json.dumps({"pid": os.getpid(), "arguments": ARGUMENTS}) + "\n")
+
+
+if __name__ == "__main__":
+    log_call()
+    {"sntilestat": sntilestat, "nvidia-smi": nvidia_smi, "rocm-smi": rocm_smi}[TOOL]()

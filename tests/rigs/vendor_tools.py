@@ -1,10 +1,10 @@
-"""Stand-ins for sntilestat, nvidia-smi and rocm-smi, and simulated tiles that a workload drives.
+"""Stand-ins for the vendors' tools, and simulated tiles that a workload drives.
 
     tools = install(folder, "sntilestat")           # then run perfmon with tools.environment
     tools.configure("sntilestat", fault="hang")     # a running stand-in obeys at its next interval
     SimTiles(range(4), folder).launch(0.3)
 
-The stand-ins themselves, with their settings and faults, are in stand_ins.py.
+The stand-ins themselves, with their settings and faults, are in stand_ins.py and newer_stand_ins.py.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 TOOLS = ("sntilestat", "nvidia-smi", "rocm-smi")
-STAND_INS = Path(__file__).with_name("stand_ins.py")
+NEWER_TOOLS = ("amd-smi", "xpu-smi", "hl-smi", "neuron-monitor", "neuron-ls")
 SPAN = struct.Struct("4d")  # start, end, and the shares of it spent loading programs and arguments
 
 
@@ -41,11 +41,12 @@ class Tools:
 
 
 def install(folder: Path, *tools: str) -> Tools:
-    """Put these stand-ins, or all of them, in `folder`."""
+    """Put these stand-ins, or those of TOOLS, in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     installed = Tools(folder)
     for tool in tools or TOOLS:
-        command = shlex.join([sys.executable, "-I", "-S", str(STAND_INS), str(folder), tool])
+        program = Path(__file__).with_name("newer_stand_ins.py" if tool in NEWER_TOOLS else "stand_ins.py")
+        command = shlex.join([sys.executable, "-I", "-S", str(program), str(folder), tool])
         (folder / tool).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (folder / tool).chmod(0o755)
         installed.configure(tool)
@@ -92,6 +93,6 @@ class SimTiles:
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
-        sys.exit(f'usage: eval "$(vendor_tools.py DIR [{" ".join(TOOLS)}])"')
+        sys.exit(f'usage: eval "$(vendor_tools.py DIR [{" ".join(TOOLS + NEWER_TOOLS)}])"')
     for name, value in install(Path(sys.argv[1]).resolve(), *sys.argv[2:]).environment.items():
         print(f"export {name}={shlex.quote(value)}")

@@ -1,1 +1,1 @@
-"""AMD GPUs: amdgpu's sysfs files, or rocm-smi where those give no utilisation."""
+"""AMD GPUs: amdgpu's sysfs files, or else amd-smi or rocm-smi where those give no utilisation."""

@@ -1,4 +1,4 @@
-"""AMD GPUs through rocm-smi, for nodes where amdgpu's sysfs files give no utilisation."""
+"""AMD GPUs through rocm-smi, for nodes where neither amdgpu's sysfs files nor amd-smi give utilisation."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
 from perfmon.collectors.base import Absent, Board, Collector, Failed, Notes, Settings
-from perfmon.collectors.gpus import summary
+from perfmon.collectors.gpus import Roster, summary
 from perfmon.collectors.handover import Handover
 from perfmon.collectors.system import tools
 from perfmon.parsers.rocm_smi import parse_gpus, parse_pid_gpus, parse_processes, with_processes
 from perfmon.parsers.values import json_document
-from perfmon.samples.devices import DeviceStatus, Gpus
+from perfmon.samples.devices import Gpus
 
 TOOL = "rocm-smi"
 FOLDER = "/opt/rocm/bin"
@@ -47,7 +47,7 @@ class RocmSmiCollector(Collector):
         self._handover = handover
         self._flags = [*IDENTITY, *FIGURES, ENERGY]
         self._stuck = StuckBusyFilter()
-        self._known: Gpus | None = None
+        self._roster = Roster(TOOL)
         self._counts: dict[int, int | None] = {}  # how many cards each process had when `_cards` was read
         self._cards: dict[int, frozenset[int]] = {}
 
@@ -60,7 +60,8 @@ class RocmSmiCollector(Collector):
                 raise
             self._flags.remove(ENERGY)
             gpus, document = await query(self._flags, self.notes)
-        gpus = self._known = self._with_lost(await self._with_processes(gpus, document))
+        gpus = await self._with_processes(gpus, document)
+        gpus = replace(gpus, gpus=self._roster.with_lost(gpus.gpus))
         await self._handover.stand_in()
         gpus = replace(gpus, gpus=tuple(map(self._stuck.believable, gpus.gpus)))
         self.notes.found = summary(gpus)
@@ -77,17 +78,6 @@ class RocmSmiCollector(Collector):
             note = "no process list: rocm-smi does not say which GPU each process uses"
             return replace(gpus, gpus=tuple(replace(gpu, note=gpu.note or note) for gpu in gpus.gpus))
         return with_processes(gpus, (process for process in processes if process.pid in counts), self._cards)
-
-    def _with_lost(self, gpus: Gpus) -> Gpus:
-        """A card that the tool no longer lists keeps its row."""
-        known = self._known.gpus if self._known and len(self._known.gpus) > len(gpus.gpus) else ()
-        listed = {gpu.id for gpu in gpus.gpus}
-        lost = [
-            gpu.without_figures(DeviceStatus.LOST, "rocm-smi no longer lists it")
-            for gpu in known
-            if gpu.id not in listed
-        ]
-        return replace(gpus, gpus=tuple(sorted([*gpus.gpus, *lost], key=lambda gpu: gpu.index)))
 
     def close(self) -> None:
         self._handover.stand_down()

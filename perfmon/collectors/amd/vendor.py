@@ -4,9 +4,9 @@ from pathlib import Path
 
 from perfmon.collectors.amd import rocm_smi
 from perfmon.collectors.amd.amdgpu import AmdgpuCollector, AmdPcieCollector
-from perfmon.collectors.base import Board, Collector, Notes, Settings
+from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
 from perfmon.collectors.handover import Handover
-from perfmon.collectors.sources import Vendor
+from perfmon.collectors.sources import Missing, Vendor
 from perfmon.collectors.system import tools
 from perfmon.parsers.topology import parse_rocm_topology
 from perfmon.samples.topology import Endpoint
@@ -14,11 +14,25 @@ from perfmon.samples.topology import Endpoint
 
 def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
     amdgpu = AmdgpuCollector(settings, board, Handover("amdgpu's sysfs"), sysfs)
+    amd_smi, handover = _amd_smi(settings, board, amdgpu.handover, sysfs)
     return [
         amdgpu,
-        rocm_smi.RocmSmiCollector(settings, board, amdgpu.handover),
+        amd_smi,
+        rocm_smi.RocmSmiCollector(settings, board, handover),
         AmdPcieCollector(settings, board, amdgpu),
     ]
+
+
+def _amd_smi(settings: Settings, board: Board, of_sysfs: Handover, sysfs: Path) -> tuple[Collector, Handover]:
+    """Its collector, and the handover through which rocm-smi then stands in."""
+    try:
+        tools.find("amd-smi", rocm_smi.FOLDER)
+    except Absent as error:
+        return Missing(settings, board, "amd-smi", str(error)), of_sysfs
+    from perfmon.collectors.amd.amd_smi import AmdSmiCollector, LastResort
+
+    handover = LastResort(of_sysfs)
+    return AmdSmiCollector(settings, board, of_sysfs, handover, sysfs), handover
 
 
 async def _ask_for_links(notes: Notes) -> list[Endpoint]:

@@ -1,0 +1,1 @@
+"""Intel Gaudi, through hl-smi."""

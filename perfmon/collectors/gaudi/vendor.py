@@ -1,0 +1,25 @@
+"""What perfmon needs to know of Gaudi."""
+
+from pathlib import Path
+
+from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.sources import Missing, Vendor
+from perfmon.collectors.system import tools
+
+TOOL = "hl-smi"
+IDENTITY = "index,module_id,bus_id,uuid,name,driver_version"
+FIGURES = "utilization.aip,memory.used,memory.total,power.draw,temperature.aip"
+QUERY = ("-Q", f"{IDENTITY},{FIGURES}", "-f", "csv,nounits")
+
+
+def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+    try:
+        tools.find(TOOL)
+    except Absent as error:
+        return [Missing(settings, board, TOOL, str(error))]
+    from perfmon.collectors.gaudi.hl_smi import HlSmiCollector
+
+    return [HlSmiCollector(settings, board, sysfs)]
+
+
+GAUDI = Vendor("gaudi", _collectors, device_files=("/dev/accel/accel[0-9]*", "/dev/hl[0-9]*"))

@@ -1,0 +1,55 @@
+"""What perfmon needs to know of Intel's GPUs."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.handover import Handover
+from perfmon.collectors.sources import Missing, Vendor
+from perfmon.collectors.system import procfs
+
+TOOL, SYSFS_SOURCE = "xpu-smi", "intel-drm"
+DRIVERS = ("i915", "xe")
+DISCOVERY = ("discovery", "-j")
+DUMP = ("dump", "-d", "-1", "-m", "0,1,2,3,5,18")  # utilisation, power, clock, temperature and memory
+BUILT_IN_BUS = "0000:00:"  # where a processor's own graphics are
+
+
+def card_folders(sysfs: Path) -> list[Path]:
+    """Those of the discrete GPUs under /sys/class/drm, by PCI address."""
+    drm = sysfs / "class/drm"
+    cards = (drm / name for name in procfs.list_folder(str(drm)) if re.fullmatch("card[0-9]+", name))
+    intel = (card for card in cards if _linked_name(card / "device/driver") in DRIVERS)
+    addresses = {card: _linked_name(card / "device") for card in intel}
+    discrete = (card for card, address in addresses.items() if not address.startswith(BUILT_IN_BUS))
+    return sorted(discrete, key=addresses.__getitem__)
+
+
+def _linked_name(link: Path) -> str:
+    try:
+        return os.path.basename(os.readlink(link))
+    except OSError:
+        return ""
+
+
+def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+    no_tool = Missing(settings, board, TOOL, f"no {TOOL} on PATH")
+    folders = card_folders(sysfs)
+    if not folders and not shutil.which(TOOL):
+        return [
+            no_tool,
+            Missing(settings, board, SYSFS_SOURCE, f"no discrete Intel GPU in {sysfs}/class/drm"),
+        ]
+    from perfmon.collectors.intel.drm import Cards, DrmCollector
+    from perfmon.collectors.intel.xpu_smi import XpuSmiCollector
+
+    handover = Handover(TOOL)
+    return [
+        XpuSmiCollector(settings, board, handover, Cards(folders)),
+        DrmCollector(settings, board, handover, Cards(folders)),
+    ]
+
+
+INTEL = Vendor("intel", _collectors, device_files=("/dev/dri/renderD*",))

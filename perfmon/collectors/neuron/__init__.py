@@ -1,0 +1,1 @@
+"""AWS Trainium and Inferentia, through neuron-monitor."""

@@ -1,0 +1,24 @@
+"""What perfmon needs to know of AWS Neuron."""
+
+from pathlib import Path
+
+from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.sources import Missing, Vendor
+from perfmon.collectors.system import tools
+
+TOOL = "neuron-monitor"
+FOLDER = "/opt/aws/neuron/bin"
+LIST = ("neuron-ls", "--json-output")
+
+
+def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+    try:
+        tools.find(TOOL, FOLDER)
+    except Absent as error:
+        return [Missing(settings, board, TOOL, str(error))]
+    from perfmon.collectors.neuron.neuron_monitor import NeuronMonitorCollector
+
+    return [NeuronMonitorCollector(settings, board)]
+
+
+NEURON = Vendor("neuron", _collectors, device_files=("/dev/neuron[0-9]*",))

@@ -1,0 +1,137 @@
+"""The real command against stand-ins for amd-smi, xpu-smi, neuron-monitor and hl-smi."""
+
+import contextlib
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.rigs.commands import once, perfmon, started
+from tests.rigs.live_collectors import without_nvml
+from tests.rigs.snapshots import until
+from tests.rigs.vendor_tools import NEWER_TOOLS, install
+from tests.rigs.workloads import PERFMON, bench_for
+
+READERS = ("amd-smi", "xpu-smi", "neuron-monitor", "hl-smi")
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+
+
+def node_when(viewer, condition):
+    (node,) = until(viewer, lambda nodes: all(map(condition, nodes.values()))).values()
+    return node
+
+
+def statuses(node):
+    return {collector["name"]: collector["status"] for collector in node["collectors"]}
+
+
+def replace_tools(bench, tool, **settings):
+    for other in ("sntilestat", *READERS):
+        (bench.folder / other).unlink(missing_ok=True)
+    install(bench.folder, tool).configure(tool, **settings)
+
+
+@pytest.fixture(scope="module")
+def starved():
+    """A real loader with one worker, whose device waits half of the time."""
+    with contextlib.ExitStack() as stack:
+        bench = bench_for(stack, "one-worker-tiles")
+        for tool in READERS:  # for an ordinary user to write
+            (bench.folder / f"{tool}.calls").touch()
+            (bench.folder / f"{tool}.calls").chmod(0o666)
+        yield bench, bench.train("one-worker-tiles", "--seconds", 240)
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("tool", "settings", "device"),
+    [
+        ("amd-smi", {}, "GPU-00000000000000a0"),
+        ("xpu-smi", {}, "intel-0000:c0:00.0"),
+        ("xpu-smi", {"withheld": True}, None),
+        ("neuron-monitor", {}, "neuron-core-0"),
+        ("hl-smi", {}, "01P0-HL2080A0-15-SIMSIM-20-06-00"),
+    ],
+)
+def test_a_starved_loader_is_diagnosed(starved, tool, settings, device):
+    bench, trainer = starved
+    replace_tools(bench, tool, **settings)
+    viewer = bench.start([*PERFMON, "--json", "--duration", "60"], stderr=subprocess.PIPE)
+
+    def named(node):
+        return [f for f in node["findings"] if (f["cause"], f["pids"]) == ("too-few-workers", [trainer.pid])]
+
+    node = node_when(viewer, named)
+    viewer.terminate()
+    held, spare = node["gpus"]
+    assert (node["verdict"]["state"], spare["state"], node["simulated"]) == ("stall", "free", True)
+    if device:
+        assert named(node)[0]["devices"] == [device] == [held["id"]]
+    else:
+        assert held["sm_percent"] is None
+        assert "CAP_PERFMON" in held["note"]
+
+
+def test_each_tool_fails_alone_and_recovers(tmp_path):
+    tools = install(tmp_path, *NEWER_TOOLS)
+    working = {"busy": [95, 0], "processes": [[0, os.getpid()]]}
+    for tool in READERS:
+        tools.configure(tool, **working)
+
+    def busy(node):
+        return sorted(gpu["vendor"] for gpu in node["gpus"] if gpu["sm_percent"] == 95)
+
+    command = [*PERFMON, "--json", "-i", 0.5, "--duration", 90]
+    with started(command, tools.environment | without_nvml(tmp_path), stderr=subprocess.PIPE) as viewer:
+        node = node_when(viewer, lambda node: len(busy(node)) == 4 and node["verdict"]["state"] == "healthy")
+        assert [gpu["label"] for gpu in node["gpus"]][::2] == ["AMD 0", "GAUDI 0", "INTEL 0", "NEURON 0"]
+        for tool, fault in {"amd-smi": "garbage", "xpu-smi": "die", "neuron-monitor": "error"}.items():
+            tools.configure(tool, fault=fault)
+        node = node_when(viewer, lambda node: [*statuses(node).values()].count("failed") == 3)
+        assert (busy(node), node["findings"]) == (["gaudi"], [])
+        for tool in READERS:
+            tools.configure(tool, **working)
+        tools.configure("hl-smi", fault="hang")
+        node_when(viewer, lambda node: busy(node) == ["amd", "intel", "neuron"])
+
+
+def test_an_idle_gaudi_that_reads_as_busy_is_neither_healthy_nor_stalled(tmp_path):
+    tools = install(tmp_path, "hl-smi")
+    tools.configure("hl-smi", busy=[15, 12])
+    node = once(environment=tools.environment | without_nvml(tmp_path))
+    assert (node["verdict"]["state"], [gpu["sm_percent"] for gpu in node["gpus"]]) == ("idle", [15, 12])
+
+
+def test_doctor_has_a_section_for_each(tmp_path):
+    tools = install(tmp_path, *NEWER_TOOLS)
+    tools.configure("xpu-smi", withheld=True)
+    text = perfmon("doctor", environment=tools.environment | without_nvml(tmp_path)).stdout
+    sections = {line.split()[0]: " ".join(line.split()[1:]) for line in text.splitlines() if line[:1].strip()}
+    assert sections["amd-smi"] == "ok 2 GPUs, driver 6.14.14"
+    assert sections["rocm-smi"] == "absent not needed: amd-smi works"
+    assert sections["xpu-smi"].endswith(
+        "GPU 0-1: xpu-smi gives utilisation only to root, or with CAP_PERFMON"
+    )
+    assert sections["neuron-monitor"] == "ok 2 NeuronCores, 0 held"
+    assert sections["hl-smi"] == "ok 2 GPUs, driver 1.22.1"
+
+
+def test_an_absent_tool_imports_nothing_of_its_own(tmp_path):
+    program = (
+        "import sys; from perfmon.feeds.local import Settings, local_collectors;"
+        "print(*(c.name for c in local_collectors(Settings()) if type(c).__name__ == 'Missing'));"
+        "print(*sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], env={"PATH": str(tmp_path)}, text=True)
+    missing, modules = (set(line.split()) for line in output.splitlines())
+    readers = {
+        "amd-smi": "parsers.amd_smi",
+        "intel-drm": "parsers.drm_fdinfo",
+        "neuron-monitor": "parsers.neuron",
+        "hl-smi": "parsers.hl_smi",
+        "pbs": "parsers.pbs",
+    }
+    assert "hl-smi" in missing
+    assert {f"perfmon.{module}" for name, module in readers.items() if name in missing} & modules == set()
