@@ -168,7 +168,7 @@ def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
     for place, run in ((which, last), ("first", first)):
         if run.failed:
             summary = f"The {place} run {run.failed}, so the times cannot be compared"
-            return Verdict(summary, [times], advice, after.cause)
+            return Verdict(summary, [times], advice, after.cause, doubtful=True)
     was, now = (run.document.data.get("working_share") for run in (first, last))
     if first.is_unended and last.is_unended and was is not None and now is not None:
         summary = f"The devices worked {share(was)} of the time before, and {share(now)} after"
@@ -221,7 +221,7 @@ def _failed_series(runs: Sequence[Run]) -> Verdict | None:
     if not failed:
         return None
     summary = f"{failed} of the {len(runs)} runs failed, so the scaling below cannot be trusted"
-    return Verdict(summary, (), "Compare only the runs that ended well.")
+    return Verdict(summary, (), "Compare only the runs that ended well.", doubtful=True)
 
 
 def _series_verdict(scaling: Scaling, counts: Sequence[float], unit: str) -> Verdict:

@@ -14,6 +14,7 @@ class Verdict:
     evidence: Sequence[str] = ()
     advice: str | None = None
     cause: str | None = None  # None: nothing is wrong, or nothing can be told
+    doubtful: bool = False  # no cause is known, and yet it is no good news
 
     def as_finding(self) -> dict[str, Any]:
         return {

@@ -26,9 +26,9 @@ def measure(label, most_seconds, *arguments):
     argv = [sys.executable, "-m", "perfmon", "report", *map(str, arguments), "-o", os.devnull]
     _, status, usage = os.wait4(os.posix_spawn(sys.executable, argv, os.environ), 0)
     real, peak = time.monotonic() - began, usage.ru_maxrss * 1024
+    cpu = usage.ru_utime + usage.ru_stime
     print(
-        f"{label}: {real:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak / 1e6:.0f} MB (limit {most_seconds} s)",
-        flush=True,
+        f"{label}: {real:.1f} s (limit {most_seconds}), {cpu:.1f} s of CPU, {peak / 1e6:.0f} MB", flush=True
     )
     return status == 0 and real <= most_seconds and peak <= MOST_BYTES
 

@@ -12,6 +12,7 @@ from perfmon.reports.figures import (
     known,
     metric,
     phrases,
+    scaled,
     seconds,
     small_share,
     summed_seconds,
@@ -40,9 +41,12 @@ BALANCES: dict[str, tuple[str, Callable[[float], str]]] = {
 
 
 def figures(summary: Summary) -> list[Figure]:
+    working = scaled(summary.working_share, 100)
+    is_as_busy = abs((working or 0) - (summary.device_percent or 0)) < 1
     return [
         Figure("Real time", summary.real_seconds, seconds),
         Figure("Devices busy", summary.device_percent, percent),
+        Figure("Devices working", working, percent, minor=is_as_busy),
         Figure("CPU efficiency", summary.cpu_efficiency, share),
         Figure("Peak memory", summary.peak_memory_bytes, size),
         Figure("Energy", summary.energy_joules, joules),

@@ -68,7 +68,7 @@ def left_out(summary: Summary) -> str:
     else:
         which = name_labels([device.label for device in devices])
         which += f" on {devices[0].node}" if len(summary.nodes) > 1 else ""
-    return f"{which}: not used by the run, and left out of its figures"
+    return f"{which}: not used by the run"
 
 
 def device_outages(tasks: Sequence[NodeTotals]) -> list[str]:

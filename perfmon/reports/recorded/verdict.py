@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Sequence
+from dataclasses import replace
 
 from perfmon.causes import Cause, Severity
 from perfmon.reports.document import Verdict
@@ -49,7 +50,11 @@ def _extent(summary: Summary, findings: Sequence[RunFinding], found: RunFinding)
     if not part:
         return [*others, f"seen for {duration(found.seconds)}"]
     whole = "all device time" if devices else "the run's time"
-    return [*others, f"{small_share(part)} of {whole} lost"]
+    lost = f"{small_share(part)} of {whole} lost"
+    all_devices = len(summary.gpus) + len(summary.tiles)
+    if found.lost.keys() == found.devices.keys() and 0 < devices < all_devices:
+        lost += f", on {devices} of {all_devices} devices"
+    return [*others, lost]
 
 
 def _may_lead(summary: Summary, found: RunFinding) -> bool:
@@ -81,10 +86,10 @@ def judge(summary: Summary, findings: Sequence[RunFinding], outages: Sequence[st
         return Verdict(outages[0], (), advice, Cause.DEVICE_FAULT)
     memory_share = ratio(summary.peak_memory_bytes, summary.memory_limit_bytes) or 0
     if summary.exit_status == -signal.SIGKILL and memory_share > NEAR_MEMORY_LIMIT:
-        return Verdict(
-            "Killed at the memory limit, it seems", (), "Try more memory, or fewer loader workers."
-        )
-    return _by_devices(summary) if summary.device_percent is not None else _by_host(summary)
+        advice = "Try more memory, or fewer loader workers."
+        return Verdict("Killed at the memory limit, it seems", (), advice, doubtful=True)
+    verdict = _by_devices(summary) if summary.device_percent is not None else _by_host(summary)
+    return replace(verdict, doubtful=True) if summary.exit_status else verdict
 
 
 def _by_devices(summary: Summary) -> Verdict:
@@ -99,6 +104,7 @@ def _by_devices(summary: Summary) -> Verdict:
             f"{devices} worked {share(working)} of {time}, and no lasting stall explains the rest",
             ["start-up, pauses and a device at rest are not stalls"],
             "Try a longer run, so that start-up counts for less." if is_short else None,
+            doubtful=True,
         )
     measured = [device for device in (*summary.gpus, *summary.tiles) if device.busy_percent is not None]
     lowest = min(measured, key=lambda device: device.busy_percent or 0)

@@ -40,9 +40,9 @@ def _restate(summary: Summary, found: RunFinding) -> tuple[str, list[str]]:
     recent_share = int(recent[1]) / 100
     if abs(recent_share - whole) < NOTABLE_DIFFERENCE:
         return what + colon + why, []
-    return what + colon + why, [
-        f"{share(recent_share)} in a stall of {duration(found.finding.duration_seconds)}"
-    ]
+    measure = "idle" if "idle" in what else "waiting"
+    stall = f"{measure} {share(recent_share)} in a stall of {duration(found.finding.duration_seconds)}"
+    return what + colon + why, [stall]
 
 
 def _idle_share(summary: Summary, found: RunFinding) -> float | None:
