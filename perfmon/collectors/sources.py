@@ -14,6 +14,27 @@ from perfmon.samples import AnyReading
 from perfmon.samples.job import Scheduler
 from perfmon.samples.topology import Endpoint
 
+JOB = "ID"  # in a command, it stands for the id of each of the user's jobs
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]
+    # If its output can name users, jobs or programs: the tool's own words, with spaces between them. Every
+    # other word is then replaced, apart from keys and units.
+    vocabulary: str | None = None
+    lines: int | None = None  # how many to wait for, if it never ends
+
+
+@dataclass(frozen=True)
+class RawOutput:
+    """What `perfmon doctor --bundle` saves of a source."""
+
+    commands: tuple[Command, ...] = ()
+    folder: str | None = None  # where its tools are, if not on PATH
+    files: tuple[str, ...] = ()  # glob patterns
+    open_devices: tuple[str, ...] = ()  # glob patterns of the device files whose fdinfo matters
+
 
 @dataclass(frozen=True)
 class Vendor:
@@ -22,6 +43,7 @@ class Vendor:
     device_files: tuple[str, ...] = ()  # glob patterns; whoever computes on a device has one of these open
     # Its tool's link matrix, in which its devices are GPU0, GPU1... Raises Absent or Failed.
     ask_for_links: Callable[[Notes], Awaitable[list[Endpoint]]] | None = None
+    raw_output: RawOutput = RawOutput()
 
 
 @dataclass(frozen=True)
@@ -43,6 +65,7 @@ class BatchSystem:
     running_jobs: Callable[[], Awaitable[list[str]]]  # the ids of this user's. Raises Failed.
     # For --job to reach a job's nodes through ssh. Raises Failed. None where srun reaches them.
     locate: Callable[[str], Awaitable[Placement]] | None = None
+    raw_output: RawOutput = RawOutput()
 
 
 class Missing(Collector):

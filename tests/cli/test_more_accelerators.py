@@ -3,15 +3,19 @@
 import contextlib
 import importlib.util
 import os
+import socket
 import subprocess
 import sys
 
 import pytest
 
-from tests.rigs.commands import once, perfmon, started
+from perfmon.parsers.pbs import parse_jobs
+from perfmon.parsers.xpu_smi import parse_ps
+from tests.rigs.commands import once, perfmon, refusal, started
 from tests.rigs.live_collectors import without_nvml
+from tests.rigs.pbs import JOB, Server
 from tests.rigs.snapshots import until
-from tests.rigs.vendor_tools import NEWER_TOOLS, install
+from tests.rigs.vendor_tools import NEWER_TOOLS, SimTiles, install
 from tests.rigs.workloads import PERFMON, bench_for
 
 READERS = ("amd-smi", "xpu-smi", "neuron-monitor", "hl-smi")
@@ -104,18 +108,34 @@ def test_an_idle_gaudi_that_reads_as_busy_is_neither_healthy_nor_stalled(tmp_pat
     assert (node["verdict"]["state"], [gpu["sm_percent"] for gpu in node["gpus"]]) == ("idle", [15, 12])
 
 
-def test_doctor_has_a_section_for_each(tmp_path):
-    tools = install(tmp_path, *NEWER_TOOLS)
-    tools.configure("xpu-smi", withheld=True)
-    text = perfmon("doctor", environment=tools.environment | without_nvml(tmp_path)).stdout
+def test_doctor_has_a_section_for_each_and_its_bundle_names_nobody(tmp_path):
+    tools, server = install(tmp_path, "sntilestat", *NEWER_TOOLS), Server(tmp_path)
+    for tool in READERS:
+        tools.configure(tool, busy=[95, 0], processes=[[0, os.getpid()]], withheld=True)
+    SimTiles(range(4), tmp_path).set_owner(os.getpid(), "alice", "python secretmodel.py")
+    server.describe(hosts=["gpu01", socket.gethostname()])
+    environment = tools.environment | without_nvml(tmp_path)
+    with started(["sleep", 60], {"PBS_JOBID": JOB}):
+        text = perfmon("doctor", "--bundle", tmp_path / "bundle.txt", environment=environment).stdout
     sections = {line.split()[0]: " ".join(line.split()[1:]) for line in text.splitlines() if line[:1].strip()}
     assert sections["amd-smi"] == "ok 2 GPUs, driver 6.14.14"
     assert sections["rocm-smi"] == "absent not needed: amd-smi works"
     assert sections["xpu-smi"].endswith(
         "GPU 0-1: xpu-smi gives utilisation only to root, or with CAP_PERFMON"
     )
-    assert sections["neuron-monitor"] == "ok 2 NeuronCores, 0 held"
+    assert sections["neuron-monitor"] == "ok 2 NeuronCores, 1 held"
     assert sections["hl-smi"] == "ok 2 GPUs, driver 1.22.1"
+    assert sections["pbs"] == f"ok job {JOB} in the environment of its processes"
+
+    bundle = (tmp_path / "bundle.txt").read_text()
+    names = ["alice", "secret", "moonshot", "gpu01", "pbs01", "login1", "SIMSIM", "0123456789abcdef", "00A0"]
+    assert [name for name in [*names, str(tmp_path)] if name in bundle] == []
+    assert f"{socket.gethostname()}/" not in bundle
+    outputs = dict(section.split("\n", 1) for section in bundle.split("\n=== ")[1:])
+    (job,) = parse_jobs(outputs["qstat -f -F json ID (ended with status 0)"])
+    assert (job.limit_seconds, [share.gpus for share in job.shares.values()]) == (3600, [1, 1])
+    assert parse_ps(outputs["xpu-smi ps (ended with status 0)"])[0][1].pid == os.getpid()
+    assert "already exists" in refusal("doctor", "--bundle", tmp_path / "bundle.txt")
 
 
 def test_an_absent_tool_imports_nothing_of_its_own(tmp_path):

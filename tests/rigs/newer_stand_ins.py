@@ -74,6 +74,8 @@ def xpu_dump():
 def xpu_smi():
     if ARGUMENTS[0] == "dump":
         xpu_dump()
+    elif ARGUMENTS[0] in ("-v", "stats"):
+        sys.exit("Simulated: there is no such command.")
     elif ARGUMENTS[0] == "ps":
         print("PID       Command             DeviceID       SHR            MEM")
         for index, _, pid in devices(settings()):

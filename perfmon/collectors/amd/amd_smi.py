@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from perfmon.collectors.amd.kfd import Kfd
 from perfmon.collectors.amd.rocm_smi import FOLDER
+from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
 from perfmon.collectors.base import Absent, Board, Collector, Settings
 from perfmon.collectors.gpus import Roster, summary
 from perfmon.collectors.handover import Handover
@@ -40,6 +41,7 @@ class AmdSmiCollector(Collector):
         self._of_sysfs, self._own, self._sysfs = of_sysfs, own, sysfs
         self._identities: Gpus | None = None
         self._kfd: Kfd | None = None
+        self._stuck = StuckBusyFilter()
         self._roster = Roster(self.name)
         self._lists = Background(self._ask_for_processes, PROCESS_SECONDS)
         self._is_standing_in = False
@@ -50,7 +52,8 @@ class AmdSmiCollector(Collector):
         if self._identities is None:
             await self._identify()
         reading = await self._ask(METRIC, lambda document: parse_metrics(document, self._identities))
-        reading = replace(reading, gpus=self._roster.with_lost(await self._with_processes(reading.gpus)))
+        gpus = [self._stuck.believable(gpu) for gpu in await self._with_processes(reading.gpus)]
+        reading = replace(reading, gpus=self._roster.with_lost(gpus))
         await self._of_sysfs.stand_in()
         self.notes.found = summary(reading)
         return [reading] if self._own.claim() else []

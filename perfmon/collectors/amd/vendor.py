@@ -6,7 +6,7 @@ from perfmon.collectors.amd import rocm_smi
 from perfmon.collectors.amd.amdgpu import AmdgpuCollector, AmdPcieCollector
 from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
 from perfmon.collectors.handover import Handover
-from perfmon.collectors.sources import Missing, Vendor
+from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import tools
 from perfmon.parsers.topology import parse_rocm_topology
 from perfmon.samples.topology import Endpoint
@@ -45,4 +45,19 @@ async def _ask_for_links(notes: Notes) -> list[Endpoint]:
     raise tools.not_understood(output, notes)
 
 
-AMD = Vendor("amd", _collectors, device_files=("/dev/kfd",), ask_for_links=_ask_for_links)
+_RAW_OUTPUT = RawOutput(
+    (
+        Command(("amd-smi", "version")),
+        Command(("amd-smi", "static", "--asic", "--bus", "--driver", "--json")),
+        Command(("amd-smi", "metric", "--json")),
+        Command(("amd-smi", "monitor", "-vu", "--csv")),
+        Command(("amd-smi", "process", "--json"), vocabulary="No running processes detected ns ms"),
+        Command((rocm_smi.TOOL, *rocm_smi.IDENTITY, *rocm_smi.FIGURES, "--json"), vocabulary="unknown"),
+        Command((rocm_smi.TOOL, "--showproductname", "--showpidgpus", "--showtopo")),
+    ),
+    rocm_smi.FOLDER,
+    files=("/sys/class/drm/card*/device/gpu_busy_percent", "/sys/class/kfd/kfd/proc/*/queues/*/gpuid"),
+)
+AMD = Vendor(
+    "amd", _collectors, device_files=("/dev/kfd",), ask_for_links=_ask_for_links, raw_output=_RAW_OUTPUT
+)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from perfmon.collectors.base import Absent, Board, Collector, Settings
-from perfmon.collectors.sources import Missing, Vendor
+from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import tools
 
 TOOL = "hl-smi"
@@ -22,4 +22,8 @@ def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector
     return [HlSmiCollector(settings, board, sysfs)]
 
 
-GAUDI = Vendor("gaudi", _collectors, device_files=("/dev/accel/accel[0-9]*", "/dev/hl[0-9]*"))
+_WORDS = "HL SMI Driver Version AIP Name Compute Processes Memory PID Type Process name Usage Util Bus Id"
+_RAW_OUTPUT = RawOutput((Command((TOOL, *QUERY)), Command((TOOL,), _WORDS)))
+GAUDI = Vendor(
+    "gaudi", _collectors, device_files=("/dev/accel/accel[0-9]*", "/dev/hl[0-9]*"), raw_output=_RAW_OUTPUT
+)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from perfmon.collectors.base import Board, Collector, Settings
 from perfmon.collectors.handover import Handover
-from perfmon.collectors.sources import Missing, Vendor
+from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import procfs
 
 TOOL, SYSFS_SOURCE = "xpu-smi", "intel-drm"
@@ -52,4 +52,22 @@ def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector
     ]
 
 
-INTEL = Vendor("intel", _collectors, device_files=("/dev/dri/renderD*",))
+_RAW_OUTPUT = RawOutput(
+    (
+        Command((TOOL, "-v")),
+        Command((TOOL, *DISCOVERY)),
+        Command((TOOL, *DUMP, "-i", "1", "-n", "3")),
+        Command((TOOL, "stats", "-d", "0", "-j")),
+        Command((TOOL, "ps"), vocabulary="PID Command DeviceID SHR MEM xpu smi"),
+    ),
+    files=(
+        "/sys/class/drm/card*/lmem_*_bytes",
+        "/sys/class/drm/card*/device/hwmon/hwmon*/name",
+        "/sys/class/drm/card*/device/hwmon/hwmon*/energy*_input",
+        "/sys/class/drm/card*/clients/*/pid",
+        "/sys/class/drm/card*/clients/*/busy/4",
+        "/sys/class/drm/card*/clients/*/total_device_memory_buffer_objects/created_bytes",
+    ),
+    open_devices=("/dev/dri/renderD*",),
+)
+INTEL = Vendor("intel", _collectors, device_files=("/dev/dri/renderD*",), raw_output=_RAW_OUTPUT)

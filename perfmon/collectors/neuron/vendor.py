@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from perfmon.collectors.base import Absent, Board, Collector, Settings
-from perfmon.collectors.sources import Missing, Vendor
+from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import tools
 
 TOOL = "neuron-monitor"
@@ -21,4 +21,6 @@ def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector
     return [NeuronMonitorCollector(settings, board)]
 
 
-NEURON = Vendor("neuron", _collectors, device_files=("/dev/neuron[0-9]*",))
+_WORDS = "trainium trainium2 trainium3 inferentia inferentia2 v1 v2 v3 v4"
+_RAW_OUTPUT = RawOutput((Command(LIST, _WORDS), Command((TOOL,), _WORDS, lines=1)), FOLDER)
+NEURON = Vendor("neuron", _collectors, device_files=("/dev/neuron[0-9]*",), raw_output=_RAW_OUTPUT)

@@ -6,7 +6,7 @@ from perfmon.collectors.base import Board, Collector, Notes, Settings
 from perfmon.collectors.handover import Handover
 from perfmon.collectors.nvidia.nvidia_smi import TOOL, NvidiaSmiCollector
 from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlHealthCollector, NvmlLinksCollector
-from perfmon.collectors.sources import Vendor
+from perfmon.collectors.sources import Command, RawOutput, Vendor
 from perfmon.collectors.system import tools
 from perfmon.parsers.topology import parse_nvidia_topology
 from perfmon.samples.topology import Endpoint
@@ -29,4 +29,18 @@ async def _ask_for_links(notes: Notes) -> list[Endpoint]:
     raise tools.not_understood(output, notes)
 
 
-NVIDIA = Vendor("nvidia", _collectors, device_files=("/dev/nvidiactl",), ask_for_links=_ask_for_links)
+_QUERY = "--query-gpu=index,name,driver_version,pci.bus_id,utilization.gpu,memory.used,power.draw"
+_RAW_OUTPUT = RawOutput(
+    (
+        Command((TOOL, _QUERY, "--format=csv")),
+        Command((TOOL, "--query-compute-apps=gpu_uuid,pid,used_gpu_memory", "--format=csv")),
+        Command((TOOL, "topo", "-m")),
+    )
+)
+NVIDIA = Vendor(
+    "nvidia",
+    _collectors,
+    device_files=("/dev/nvidiactl",),
+    ask_for_links=_ask_for_links,
+    raw_output=_RAW_OUTPUT,
+)

@@ -5,7 +5,7 @@ import re
 import shutil
 
 from perfmon.collectors.base import Board, Collector, Settings
-from perfmon.collectors.sources import BatchSystem, Missing, Placement
+from perfmon.collectors.sources import JOB, BatchSystem, Command, Missing, Placement, RawOutput
 from perfmon.samples.job import Scheduler
 
 CONFIGURATION = "/etc/pbs.conf"
@@ -46,4 +46,14 @@ async def _locate(job_id: str) -> Placement:
     return await server.locate(job_id)
 
 
-PBS = BatchSystem(WORDS, JOB_ID, _is_installed, _collector, _running_jobs, _locate)
+_WORDS = """Job Id ncpus ngpus mem mpiprocs ompthreads True False scatter free excl shared
+Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"""
+_RAW_OUTPUT = RawOutput(
+    (
+        Command(("qstat", "--version"), "pbs_version"),
+        Command(("qstat", "-f", "-F", "json", JOB), _WORDS),
+        Command(("qstat", "-f", JOB), _WORDS),
+    ),
+    "/opt/pbs/bin",
+)
+PBS = BatchSystem(WORDS, JOB_ID, _is_installed, _collector, _running_jobs, _locate, _RAW_OUTPUT)

@@ -3,12 +3,20 @@
 from pathlib import Path
 
 from perfmon.collectors.base import Board, Collector, Settings
-from perfmon.collectors.sambanova.sntilestat import SntilestatCollector
-from perfmon.collectors.sources import Vendor
+from perfmon.collectors.sambanova.sntilestat import FOLDER, SntilestatCollector
+from perfmon.collectors.sources import Command, RawOutput, Vendor
 
 
 def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
     return [SntilestatCollector(settings, board)]
 
 
-SAMBANOVA = Vendor("sambanova", _collectors)
+_WORDS = "TILE idle exec pload aload chkpt quiesce PID USER COMMAND XRDU RDU DataScale"
+_RAW_OUTPUT = RawOutput(
+    (
+        Command(("sntilestat", "-i", "1", "--count", "2"), _WORDS),
+        Command(("sntilestat", "-i", "1", "--count", "2", "--json"), _WORDS),
+    ),
+    FOLDER,
+)
+SAMBANOVA = Vendor("sambanova", _collectors, raw_output=_RAW_OUTPUT)

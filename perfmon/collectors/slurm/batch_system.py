@@ -6,7 +6,7 @@ import shutil
 
 from perfmon.collectors.base import Failed
 from perfmon.collectors.slurm.collector import SlurmCollector
-from perfmon.collectors.sources import BatchSystem
+from perfmon.collectors.sources import JOB, BatchSystem, Command, RawOutput
 from perfmon.collectors.system import children
 from perfmon.samples.job import Scheduler
 
@@ -20,10 +20,15 @@ async def _running_jobs() -> list[str]:
     return output.stdout.split()
 
 
+_WORDS = "RUNNING None UNLIMITED gpu gres cpu mem node billing IDX CNT CPU_IDs CPUs Task GRES JOB_GRES TRES"
+_RAW_OUTPUT = RawOutput(
+    (Command(("scontrol", "--version")), Command(("scontrol", "-d", "show", "job", JOB), _WORDS))
+)
 SLURM = BatchSystem(
     words=Scheduler(),
     job_id=re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?"),
     is_installed=lambda: shutil.which("scontrol") is not None,
     collector=SlurmCollector,
     running_jobs=_running_jobs,
+    raw_output=_RAW_OUTPUT,
 )

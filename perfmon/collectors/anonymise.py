@@ -1,0 +1,71 @@
+"""Takes names out of tools' output and keeps its form, which is what a parser is written from."""
+
+import re
+from collections.abc import Collection
+
+from perfmon.parsers.values import pci_address
+
+_IDENTIFIERS = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # a UUID
+    r"|\b[0-9A-Z]{4}-HL\w+(?:-\w+)+"  # Gaudi's
+    r"|\b0x[0-9a-f]{12,}\b",  # a serial number
+    re.IGNORECASE,
+)
+_ADDRESSES = re.compile(r"[\w.+-]{1,64}@[\w.-]{1,255}|(?<![\w.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?![\w.])")
+_PRIVATE_PATH = re.compile(r"(?<![\w/.])/(?!(?:dev|sys|proc)/)[\w.+-]+/[^\s:'\"]*")
+_TOKEN = re.compile(
+    r'(?P<key>(?:^|(?<=[{,]))[ \t]*"[\w.%() /-]{1,80}"(?=:)'  # of JSON
+    r"|^ {4}[\w.]+(?= = )"  # of qstat -f
+    r"|(?<!\S)[A-Z][a-z]\w*(?==))"  # of scontrol
+    r"|\\[nrt]|(?P<word>[0-9a-fA-F:]{2,11}:[0-9a-fA-F]{2}\.[0-9]|\w+)",
+    re.MULTILINE,
+)
+_FIGURE = re.compile(r"[0-9]+(?:[KMGTkmgt]i?[Bbw]?|e|T[0-9]+)?|[A-Za-z]|[KMG]i?B|MHz|mV|true|false|null")
+
+
+class Anonymiser:
+    """The same name gets the same stand-in throughout, so that hosts and devices can still be matched."""
+
+    def __init__(self, known_names: Collection[str]) -> None:
+        """`known_names` are those that may turn up anywhere, such as the user's and the host's."""
+        longest_first = sorted(filter(None, known_names), key=len, reverse=True)
+        self._known = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, longest_first))})(?![^\W_])")
+        self._numbers: dict[str, int] = {}
+
+    def figures(self, text: str) -> str:
+        """For output about devices alone. Its words stay, but for known names, paths and serial numbers."""
+        text = _IDENTIFIERS.sub(self._identifier, text)
+        text = _PRIVATE_PATH.sub(lambda path: f"/.../{path[0].rpartition('/')[2]}", text)
+        for pattern in (_ADDRESSES, self._known):
+            text = pattern.sub(lambda name: self._name(name[0]), text)
+        return text
+
+    def listing(self, text: str, vocabulary: Collection[str]) -> str:
+        """For output about processes or jobs. Of its words, only keys, units and `vocabulary` stay."""
+
+        def replace(token: re.Match[str]) -> str:
+            word = token["word"]
+            if not word or _without_number(word) in vocabulary or _FIGURE.fullmatch(word):
+                return token[0]
+            return word if pci_address(word) or pci_address(f"0000:{word}") else self._name(word)
+
+        text = _ADDRESSES.sub(lambda address: "@".join(map(self._name, address[0].split("@"))), text)
+        text = _TOKEN.sub(replace, _IDENTIFIERS.sub(self._identifier, text))
+        return self._known.sub(lambda name: self._name(name[0]), text)
+
+    def _number(self, text: str) -> int:
+        return self._numbers.setdefault(text, len(self._numbers) + 1)
+
+    def _name(self, name: str) -> str:
+        return name if re.fullmatch("name[0-9]+", name) else f"name{self._number(name)}"
+
+    def _identifier(self, match: re.Match[str]) -> str:
+        """Zeros in the same shape, ending in a number."""
+        prefix = "0x" if match[0].lower().startswith("0x") else ""
+        zeros, number = re.sub(r"\w", "0", match[0][len(prefix) :]), str(self._number(match[0]))
+        return prefix + zeros[: -len(number)] + number
+
+
+def _without_number(word: str) -> str:
+    """TILE_3 is as harmless as TILE."""
+    return re.sub("_[0-9]+$", "", word)

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfmon.collectors.anonymise import Anonymiser
+from perfmon.collectors.pbs.batch_system import PBS
+from perfmon.collectors.slurm.batch_system import SLURM
+from perfmon.parsers.neuron import Reports
+from perfmon.parsers.pbs import parse_jobs
+from perfmon.parsers.slurm import parse_allocations
+
+
+def listing(text, system):
+    return Anonymiser(["ada"]).listing(text, system.raw_output.commands[-1].vocabulary.split())
+
+
+def test_figures_keep_their_words_but_no_known_name_path_address_or_serial_number():
+    text = (
+        "adapter 1.22.1 0000:19:00.0 N/A ada on gpu7.lab.org, /home/bo/env/bin/amd-smi /dev/dri/card1 "
+        "10.1.2.3 bo@lab.org GPU-5c3e9f1a-1111-2222-3333-abcdefabcdef 0xCE5D239FE548AF74"
+    )
+    assert Anonymiser(["ada", "gpu7", "gpu7.lab.org"]).figures(text) == (
+        "adapter 1.22.1 0000:19:00.0 N/A name5 on name6, /.../amd-smi /dev/dri/card1 "
+        "name3 name4 GPU-00000000-0000-0000-0000-000000000001 0x0000000000000002"
+    )
+
+
+@given(st.text(max_size=20), st.text(max_size=20))
+def test_no_word_of_a_value_survives_whatever_surrounds_it(before, after):
+    value = f"{before} Zoë_moonshot {after}"
+    text = json.dumps({"command": value}) + json.dumps({"name": value}, ensure_ascii=False)
+    assert "moonshot" not in listing(text, PBS)
+
+
+def test_slurms_answer_can_still_be_read():
+    text = "JobId=7 JobName=moonshot\n UserId=bo(5) GroupId=lab(9) JobState=RUNNING TimeLimit=01:00:00"
+    (job,) = parse_allocations(listing(text, SLURM))
+    assert (job.name, job.user, job.state, job.limit_seconds) == ("name1", "name2", "RUNNING", 3600)
+
+
+@pytest.mark.parametrize("name", ["2nodes-v19.json", "gpu-v2021.json"])
+def test_real_qstat_output_loses_its_names_and_keeps_its_figures(captures, name):
+    text = (captures / f"more/pbs-qstat-{name}").read_text()
+    cleaned = listing(text, PBS)
+    (before,), (after,) = parse_jobs(text), parse_jobs(cleaned)
+    assert [*after.shares.values(), after.started] == [*before.shares.values(), before.started]
+    assert [word for word in (before.name, before.user, *before.shares, "home") if word in cleaned] == []
+
+
+def test_a_real_neuron_report_can_still_be_read(captures):
+    text = (captures / "more/neuron-monitor-inf1-4procs.jsonl").read_text()
+    assert Reports().parse(json.loads(listing(text, PBS))) == Reports().parse(json.loads(text))
