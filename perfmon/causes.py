@@ -13,7 +13,8 @@ class Severity(IntEnum):
     PEERS = 2  # one rank costs the others their time too
     MODEL = 3  # the model is too small for its device, whatever the host does
     STALL = 4
-    WARNING = 5
+    MILD_PEERS = 5
+    WARNING = 6
 
 
 class Cause(Word):
@@ -51,6 +52,12 @@ class Cause(Word):
         "Blocked loader workers",
         "the workers sleep: a server, a lock",
     )
+    LOADER_THREADS = (
+        "loader-threads",
+        Severity.STALL,
+        "Slow loader threads",
+        "the loop waits for threads in its own process",
+    )
     NO_WORKERS = "no-workers", Severity.STALL, "No loader workers", "the main process loads the data itself"
     MAIN_PROCESS = (
         "main-process",
@@ -66,6 +73,14 @@ class Cause(Word):
         "it stops while new workers start",
         True,
     )
+    PERIODIC_PAUSE = (
+        "periodic-pause",
+        Severity.STALL,
+        "Periodic pauses",
+        "it stops to evaluate or to log",
+        True,
+    )
+    HANG = "hang", Severity.HANG, "A hang", "the job has stopped making progress"
     STRAGGLER = "straggler", Severity.PEERS, "A slow rank", "the other ranks wait for one"
     LITTLE_DEVICE_WORK = (
         "little-device-work",

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from perfmon.causes import PERIODIC, WARNINGS
+from perfmon.causes import PERIODIC
 from perfmon.diagnosis.episodes import Episode, EpisodeLog
+from perfmon.diagnosis.job import JobDiagnosis
 from perfmon.diagnosis.node import NodeDiagnosis
-from perfmon.diagnosis.rules.faults import explain_stragglers
-from perfmon.diagnosis.rules.mpi import mpi_stragglers
-from perfmon.diagnosis.rules.stragglers import device_stragglers
-from perfmon.diagnosis.verdict import device_states, verdict
+from perfmon.diagnosis.states import device_states
+from perfmon.diagnosis.verdict import verdict
 from perfmon.model import views
 from perfmon.model.devices import natural_order
 from perfmon.model.node import NodeState
@@ -51,6 +50,7 @@ class Monitor:
         self.notice: tuple[float, str] | None = None  # the latest news of the feed itself, such as a gap
         self.job = job
         self._charts = charts
+        self._diagnosis = JobDiagnosis()
         self._nodes: dict[str, _Watched] = {}
         self._layouts: dict[str, Topology] = {}
         self._pacer: str | None = None
@@ -105,10 +105,7 @@ class Monitor:
 
     def _diagnose(self) -> None:
         live = [watched.diagnosis for watched in self._nodes.values() if not watched.state.is_stale(self.now)]
-        claims = [claim for diagnosis in live for claim in diagnosis.claims()]
-        claims = explain_stragglers(device_stragglers(live, claims))
-        claims += mpi_stragglers([diagnosis.node for diagnosis in live])
-        self.findings = self.ledger.update(claims, self.now)
+        self.findings = self.ledger.update(self._diagnosis.claims(live), self.now)
 
     def _chart(self, missed: int) -> None:
         for name, watched in self._nodes.items():
@@ -119,7 +116,8 @@ class Monitor:
                 continue
             ours = [watch.device for watch in watched.diagnosis.watches.values() if watch.device.measured]
             timeline.add([device for device in ours if device.held] or ours, node.busy_cores())
-            if stall := next((f for f in self.findings.get(name, ()) if f.cause not in WARNINGS), None):
+            stalls = [finding for finding in self.findings.get(name, ()) if not finding.is_warning]
+            for stall in stalls[:1]:
                 age = 0.0 if stall.cause in PERIODIC else stall.duration_seconds or 0.0  # not of all its dips
                 timeline.mark(stall.cause, round(age / max(node.interval, 0.01)))
 

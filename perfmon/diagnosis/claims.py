@@ -64,4 +64,7 @@ class Order(NamedTuple):
 
 def severity(finding: Finding) -> Order:
     loss_steps = round((finding.lost_percent or 0) / LOSS_STEP_PERCENT)
-    return Order(SEVERITIES.get(finding.cause, Severity.STALL), -loss_steps, finding.cause == UNNAMED)
+    level = SEVERITIES.get(finding.cause, Severity.STALL)
+    if finding.mild:
+        level = Severity.MILD_PEERS if level == Severity.PEERS else Severity.WARNING
+    return Order(level, -loss_steps, finding.cause == UNNAMED)

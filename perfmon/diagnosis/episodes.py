@@ -94,7 +94,7 @@ class EpisodeLog:
             findings.setdefault(claim.node, []).append(standing.episode.finding)
         for place, standing in ended.items():
             episode = standing.episode
-            if episode.node in findings and self._may_resume(episode, now):
+            if episode.node in findings and self._may_resume(episode, findings[episode.node], now):
                 self._standing[place] = standing
                 findings[episode.node].append(episode.finding)
             else:
@@ -103,8 +103,12 @@ class EpisodeLog:
             listed.sort(key=severity)
         return findings
 
-    def _may_resume(self, episode: Episode, now: float) -> bool:
+    def _may_resume(self, episode: Episode, findings: list[Finding], now: float) -> bool:
         """Ranks may starve in turn, with a moment between in which none stands out."""
+        if any(
+            finding.cause in (Cause.HANG, Cause.STRAGGLER) or finding.waiting_devices for finding in findings
+        ):
+            return False
         return episode.cause == Cause.STRAGGLER and now - episode.end < SWITCH_SECONDS
 
     def _close(self, episode: Episode, series: _Series) -> None:
@@ -203,7 +207,8 @@ class EpisodeLog:
 
 
 def _explains(claim: Claim, episode: Episode) -> bool:
-    if episode.cause != UNNAMED or episode.start < claim.since - ONSET_SLACK_SECONDS:
+    is_vague = episode.cause == UNNAMED or claim.finding.cause == Cause.HANG
+    if not is_vague or episode.start < claim.since - ONSET_SLACK_SECONDS:
         return False
     devices = set(claim.finding.waiting_devices)
     if episode.node == claim.node:

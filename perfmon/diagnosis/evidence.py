@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from perfmon.causes import Cause
+from perfmon.diagnosis.frameworks import Framework, framework_of
 from perfmon.model.devices import Device, name_devices
 from perfmon.model.loader import Loader
 from perfmon.model.node import NodeState
@@ -15,20 +16,32 @@ from perfmon.model.waits import Wait
 from perfmon.text import plural
 from perfmon.units import parse_ranges, share
 
+# Shares of the device's idle time. Looks are a sample, and the host also works while the device does.
+WAITS_SHARE, MAY_WAIT_SHARE, BUSY_SHARE = 0.5, 0.4, 0.6
+WHOLE_WAIT_SHARE = 0.7  # a wait this large is taken for all of the idle time
+SOME_WORK_CORES = 0.005
+BEST_BUSY_SHARE = 0.95  # a healthy job still leaves its device idle a little
+LEAST_BUSY_SHARE = 0.02  # keeps the gain finite
+
 
 @dataclass(frozen=True)
 class Stall:
-    """What is known without a close look."""
+    """What is known without probes."""
 
     node: NodeState
     trainer: Trainer | None
     devices: Sequence[Device]  # none where only the process signals speak
     lost: float  # the share of time
     one_pause: bool
+    mild: bool = False
+
+    @property
+    def framework(self) -> Framework:
+        return framework_of(self.trainer, self.devices)
 
     @property
     def on_tiles(self) -> bool:
-        return any(device.reading.vendor == "sambanova" for device in self.devices)
+        return any(device in self.node.devices.tiles for device in self.devices)
 
     def finding(
         self, cause: Cause, why: str, evidence: Sequence[str | None], advice: str, **more: Any
@@ -39,6 +52,8 @@ class Stall:
         else:
             what = f"Process {self.pids[0]} waits for data {share(self.lost)} of the time"
             evidence = [*evidence, "no accelerator reading: judged from the processes alone"]
+        if any(device.presumed_holder for device in self.devices):
+            evidence = [*evidence, f"process {self.pids[0]} is a guess: the driver names none that is here"]
         return Finding(
             cause=cause,
             devices=tuple(device.id for device in self.devices),
@@ -47,6 +62,7 @@ class Stall:
             evidence=tuple(line for line in evidence if line),
             advice=advice,
             lost_percent=round(100 * self.lost, 1),
+            mild=self.mild,
             **more,
         )
 
@@ -59,13 +75,15 @@ class Stall:
     def host_cores(self) -> str | None:
         busy = self.node.busy_cores()
         allowed = self.node.host.allowed_count(self.node.job_cores)
-        return (
-            None if busy is None or not allowed else f"{busy:.1f} of {plural(allowed, 'allowed core')} busy"
-        )
+        if busy is None or not allowed:
+            return None
+        return f"{busy:.1f} of {plural(allowed, 'allowed core')} busy"
 
 
 @dataclass(frozen=True)
 class Case:
+    """A stall, and what the probes saw meanwhile."""
+
     stall: Stall
     trainer: Trainer
     during: Loader  # weighted toward the time in which the device was idle
@@ -75,27 +93,42 @@ class Case:
 
     @cached_property
     def workers(self) -> int:
-        """A guess counts only if it has done some work."""
+        """A guess counts only if it has done some work, or if the loop waits where it would for a worker."""
         family = self.trainer.family
-        if family.guessed and self.overall.running < 0.005 and not self.waits:
-            return 0
+        if family.guessed and self.overall.running < SOME_WORK_CORES:
+            waits_in_poll = self.explains(self.during.loop_in(Wait.POLL))
+            if not (waits_in_poll or (self.waits and not self.during.thread_waits)):
+                return 0
         return len(self.during.active) or len(family.workers)
+
+    def explains(self, time_share: float) -> bool:
+        """Whether that much of the loop's time would account for the device's idle time."""
+        return time_share >= WAITS_SHARE * self.idle
 
     @property
     def waits(self) -> bool:
         """Whether waiting for the loader accounts for the idle time."""
-        return self.during.wait >= 0.5 * self.idle
+        return self.explains(self.during.wait)
 
     @property
     def may_wait(self) -> bool:
         """A prefetch thread of the job's own turns the wait into one on a lock."""
-        main = self.during.main
-        blocked = main.get(Wait.POLL, 0.0) + main.get(Wait.FUTEX, 0.0)
-        return self.workers > 0 and blocked >= 0.4 * self.idle
+        blocked = max(self.during.wait, self.during.loop_in(Wait.POLL, Wait.FUTEX))
+        return self.workers > 0 and blocked >= MAY_WAIT_SHARE * self.idle
 
     @property
     def main_is_busy(self) -> bool:
-        return self.during.cpu + self.during.main.get(Wait.DISK, 0.0) + self.during.queued >= 0.6 * self.idle
+        loader = self.during
+        return loader.cpu + loader.loop_in(Wait.DISK) + loader.queued >= BUSY_SHARE * self.idle
+
+    @property
+    def blocked_on(self) -> Wait | None:
+        """What the loop itself waits for while the device idles, where that is surely not its loader."""
+        kinds = [Wait.SOCKET, Wait.CHILD] if self.workers else [Wait.SOCKET, Wait.CHILD, Wait.POLL]
+        shares = {kind: self.during.loop_in(kind) for kind in kinds}
+        shares[Wait.TIMER] = self.during.loop_in(Wait.TIMER) - (1 - self.idle)  # some sleep for the device
+        kind = max(shares, key=shares.__getitem__)
+        return kind if self.explains(shares[kind]) else None
 
     @cached_property
     def cores(self) -> frozenset[int]:
@@ -119,18 +152,21 @@ class Case:
         if busy is None or not self.cores:
             return None
         free = len(self.cores) - busy
-        return max(0.0, min(free, self.quota - self.used_cores * self.rivals) if self.quota else free)
+        if self.quota:
+            free = min(free, self.quota - self.used_cores * self.rivals)
+        return max(0.0, free)
 
     @cached_property
     def others_cores(self) -> float:
         """What processes outside the job take of those cores."""
         node = self.stall.node
-        state, busy = node.processes, node.host.busy_cores(self.cores, smooth=True)
-        watched = (
-            pid for pid, process in state.by_pid.items() if process.watched and node.is_our_process(pid)
-        )
-        ours = max(self.used_cores, sum(state.cpu.get(pid, 0.0) for pid in watched))
-        return 0.0 if busy is None or self.quota else max(0.0, busy - ours)
+        state = node.processes
+        busy = node.host.busy_cores(self.cores, smooth=True)
+        if busy is None or self.quota:
+            return 0.0
+        ours = [pid for pid, process in state.by_pid.items() if process.watched and node.is_our_process(pid)]
+        used = max(self.used_cores, sum(state.cpu.get(pid, 0.0) for pid in ours))
+        return max(0.0, busy - used)
 
     @property
     def spare_cores(self) -> float | None:
@@ -139,19 +175,21 @@ class Case:
 
     @property
     def best_gain(self) -> float:
-        """With no more waiting. A healthy job still leaves its device idle a little."""
+        """With no more waiting."""
         lost = self.stall.lost
-        if self.stall.devices and self.during.wait < 0.7 * self.idle:  # the rest is not the loader's doing
-            lost *= max(0.5, self.during.wait / self.idle)
-        return max(1.0, 0.95 / max(0.02, 1 - lost))
+        if self.stall.devices and self.during.wait < WHOLE_WAIT_SHARE * self.idle:
+            lost *= max(WAITS_SHARE, self.during.wait / self.idle)  # the rest is not the loader's doing
+        return max(1.0, BEST_BUSY_SHARE / max(LEAST_BUSY_SHARE, 1 - lost))
 
     def waiting(self) -> str | None:
         if not self.stall.devices or not self.waits:
             return None
+        if self.during.is_blind:
+            return "the trainer sleeps, and this kernel does not say where"
         return f"the trainer waits for data {share(self.overall.wait)}"
 
     def the_workers(self) -> str:
         return plural(self.workers, "presumed worker" if self.trainer.family.guessed else "worker")
 
     def set_workers(self, count: int) -> str:
-        return f"--num-workers {count}" if self.stall.on_tiles else f"num_workers={count}"
+        return self.stall.framework.set_workers(count)

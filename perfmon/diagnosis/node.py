@@ -17,6 +17,7 @@ from perfmon.units import parse_ranges
 
 DECISIVE_SECONDS = 3.5  # of probes, after which the rules seldom change their mind
 DECISIVE_CORE_READINGS = 3
+FIRST_SPIN_READINGS = 5  # by then a hang is suspected, or the processes have shown steps
 
 
 class Holder(NamedTuple):
@@ -34,6 +35,15 @@ def holder_of(device: Device, trainer: Trainer | None) -> Holder:
     return Holder(None, device.id)
 
 
+class Suspicion(NamedTuple):
+    """A hang that has not lasted long enough to be a finding."""
+
+    why: str
+    evidence: tuple[str, ...]
+    devices: frozenset[str]
+    can_be_told: bool  # False: however long it lasts, it may as well be a very light model
+
+
 class Group(NamedTuple):
     """A holder's measured devices, one that is at work first. A trainer may have none."""
 
@@ -47,6 +57,7 @@ class NodeDiagnosis:
         self.watches: dict[str, StallWatch] = {}  # of our devices
         self.groups: dict[Holder, Group] = {}
         self.trainers: dict[Holder, TrainerWatch] = {}
+        self.suspicion: Suspicion | None = None
 
     def claims(self) -> list[Claim]:
         self._regroup()
@@ -55,7 +66,7 @@ class NodeDiagnosis:
             *self._throttled(),
             *unused_devices(self.node, self.watches),
             *device_faults(self.node, self.watches),
-            *memory_growth(self.node),
+            *(claim for claim in memory_growth(self.node) if not self._is_bystander(claim.finding.pids[0])),
         ]
 
     def _holders_claims(self) -> Iterator[Claim]:
@@ -76,11 +87,23 @@ class NodeDiagnosis:
             if watch.device.braked and not watch.device.trouble:
                 yield from filter(None, [throttled(self.node, watch.device)])
 
+    def awaiting_first_look(self) -> list[Device]:
+        """The devices that are idle or spin, and have been watched too briefly to say why."""
+        devices = []
+        for watch in self.watches.values():
+            readings = len(watch.device.readings)
+            is_spinning = watch.device.spins and watch.device.held and readings < FIRST_SPIN_READINGS
+            if is_spinning or (watch.since and readings < 2):
+                devices.append(watch.device)
+        return devices
+
     def is_undecided(self) -> bool:
         node = self.node
         if len(node.host.cores) < DECISIVE_CORE_READINGS:
             return True
         if not all(name in node.collectors for name in node.sources.accelerators):
+            return True
+        if node.silent_sources() or self.awaiting_first_look():
             return True
         for trainer, watches in self.groups.values():
             if any(not watch.warm and watch.began is not None for watch in watches):
@@ -126,9 +149,17 @@ class NodeDiagnosis:
         for pid, trainer in node.processes.trainers.items():
             if trainer in trainers or not trainer.family.workers or not node.is_our_process(pid):
                 continue
-            held = [device for device in node.devices.by_id.values() if pid in device.holders]
-            if not any(device.measured for device in held):
+            held = [device for device in node.devices.by_id.values() if pid in device.users]
+            if not any(device.measured for device in held) and not self._is_bystander(pid):
                 self.groups[Holder(pid)] = Group(trainer, [])
+
+    def _is_bystander(self, pid: int) -> bool:
+        """It holds no device, and some other trainer of ours does. That one is the job."""
+        devices = self.node.devices.by_id.values()
+        if any(pid in device.users for device in devices):
+            return False
+        held = [watch.device for watch in self.watches.values() if watch.device.held]
+        return bool(held) and all(self.node.trainer_of(device) for device in held)
 
     def _rivals(self, group: Group, stalled: list[Group]) -> int:
         """How many trainers would draw on this one's free cores if each were given more workers."""
@@ -141,7 +172,7 @@ class NodeDiagnosis:
 
 
 def _is_stalled(group: Group) -> bool:
-    return any(watch.since is not None for watch in group.watches)
+    return any(watch.since is not None or watch.mild_since is not None for watch in group.watches)
 
 
 def _cores_of(group: Group) -> frozenset[int]:

@@ -1,50 +1,77 @@
 """Tells a device that is idle by design from one that is kept waiting."""
 
 from perfmon.diagnosis.evidence import Case, Stall
+from perfmon.diagnosis.loop import WORKERS_AT_WORK_SHARE, LoopState, loop_state
 from perfmon.diagnosis.stall import StallWatch
 from perfmon.model.node import NodeState
+from perfmon.model.snapshot import DeviceState
 from perfmon.model.trainer import Trainer
 from perfmon.model.waits import Wait
 
 REST_SECONDS = 30.0
-START_SECONDS = 30.0  # a first batch may take this long
+FIRST_BATCH_SECONDS = 30.0
+START_SECONDS = 120.0  # after this, a job that has not begun is no longer starting
+RECENT_SECONDS = 4.0
+NEARLY_ALWAYS = 0.8
 BUSY_PERCENT = 85
 
+_BY_DESIGN = {LoopState.COMPILING: DeviceState.COMPILING, LoopState.AWAITS_INPUT: DeviceState.RESTING}
 
-def excuse(stall: Stall, case: Case | None) -> str | None:
-    """Why an idle device is no stall, if there is a reason: compiling or resting."""
+
+def idle_by_design(stall: Stall, case: Case | None) -> DeviceState | None:
+    """Why a device that has been working is idle and yet not stalled, if there is a reason."""
+    if case:
+        return _BY_DESIGN.get(loop_state(stall.node, case.trainer, case.during, case.idle))
+    # A vendor's log has no processes to ask, and most long gaps in one lie between jobs or cells.
     pause = stall.devices[0].activity.pause
-    long_rest = bool(pause and pause.seconds >= REST_SECONDS and stall.one_pause)
-    if not case:
-        return "resting" if long_rest else None
-    cpu = stall.node.processes.cpu
-    if any(cpu.get(process.pid, 1.0) > 0.1 for process in case.trainer.family.compilers):
-        return "compiling"
-    loader = case.during
-    if (
-        loader.running + loader.disk >= 0.05
-        or loader.main.get(Wait.DISK)
-        or _peers_are_busy(stall.node, case.trainer)
+    if not stall.node.processes.table and pause and pause.seconds >= REST_SECONDS and stall.one_pause:
+        return DeviceState.RESTING
+    return None
+
+
+def state_before_work(node: NodeState, trainer: Trainer | None, watch: StallWatch) -> DeviceState:
+    """Of a held device that has not been seen to work in earnest."""
+    loader = trainer.loader(node.now - RECENT_SECONDS) if trainer else None
+    if trainer and loader:
+        idle = watch.device.activity.idle_share(node.now - RECENT_SECONDS, node.now)
+        by_design = _BY_DESIGN.get(loop_state(node, trainer, loader, idle or 1.0))
+        if by_design:
+            return by_design
+    if _age(node, trainer, watch) < START_SECONDS or (
+        trainer and not loader and len(watch.device.readings) < 4
     ):
-        return None
-    # A notebook or a server that waits for its user. It may spin while the device works.
-    waits_for_input = loader.main.get(Wait.INPUT, 0.0) >= 0.6 * case.idle and loader.cpu < 1.15 - case.idle
-    does_nothing = long_rest and loader.cpu < 0.05 and not (case.workers and case.waits)
-    return "resting" if waits_for_input or does_nothing else None
+        return DeviceState.STARTING
+    return DeviceState.IDLE if node.processes.table else DeviceState.RESTING
+
+
+def _age(node: NodeState, trainer: Trainer | None, watch: StallWatch) -> float:
+    """How long its holder has had to begin."""
+    if watch.was_free:
+        return node.now - watch.device.held_since
+    if trainer:
+        return node.now - trainer.born
+    return START_SECONDS if watch.began is None else node.now - watch.began
 
 
 def is_overdue(node: NodeState, trainer: Trainer, watch: StallWatch) -> bool:
-    """Whether a device that was never seen working is stalled all the same, as when we attach to a hang."""
-    loader = trainer.loader(node.now - 4)
-    if not loader or node.now - max(trainer.worker_births, default=trainer.born) < START_SECONDS:
+    """Whether a device that was never seen working is stalled all the same, as when we attach in a pause."""
+    loader = trainer.loader(node.now - RECENT_SECONDS)
+    started = max(trainer.worker_births, default=trainer.born)
+    if not loader or node.now - started < FIRST_BATCH_SECONDS:
         return False
-    if (watch.device.activity.idle_share(node.now - 4, node.now) or 0.0) < 0.8:
+    if (watch.device.activity.idle_share(node.now - RECENT_SECONDS, node.now) or 0.0) < NEARLY_ALWAYS:
         return False
-    if _peers_are_busy(node, trainer) or (loader.main.get(Wait.DISK, 0.0) >= 0.9 and loader.cpu < 0.02):
+    state = loop_state(node, trainer, loader)
+    if state in _BY_DESIGN:
+        return False
+    if _peers_are_busy(node, trainer):
         return True
-    # Workers with nothing to do sleep in poll.
-    at_work = loader.running + loader.disk > 0.05 or loader.worker_waits.get(Wait.POLL, 0.0) < 0.5
-    return bool(trainer.family.workers) and not trainer.family.guessed and at_work and loader.wait >= 0.8
+    if state == LoopState.AWAITS_LOADER:
+        # Workers with nothing to do sleep in poll.
+        at_work = loader.running + loader.disk > WORKERS_AT_WORK_SHARE
+        return at_work or loader.worker_waits.get(Wait.POLL, 0.0) < 0.5
+    is_at_work = state in (LoopState.COMPUTING, LoopState.ON_STORAGE)
+    return is_at_work and _age(node, trainer, watch) >= START_SECONDS
 
 
 def _peers_are_busy(node: NodeState, trainer: Trainer) -> bool:
@@ -55,6 +82,6 @@ def _peers_are_busy(node: NodeState, trainer: Trainer) -> bool:
     others = (other.family.trainer for other in node.processes.trainers.values())
     peers = {other.pid for other in others if other.launch == own.launch and other.rank != own.rank}
     return any(
-        device.measured and (device.percent or 0) >= BUSY_PERCENT and not peers.isdisjoint(device.holders)
+        device.measured and (device.percent or 0) >= BUSY_PERCENT and not peers.isdisjoint(device.users)
         for device in node.devices.by_id.values()
     )

@@ -11,6 +11,9 @@ STEADY_WINDOW, STEADY_SHARE = 8.0, 0.2
 LEAST_STEADY_SECONDS = 4.0  # of readings, before a share counts as steady
 # It ends below the calm share, or after a lull below the mild one. The gap keeps it from flickering.
 CALM_SHARE, MILD_SHARE, LULL_SECONDS = 0.12, 0.17, 20.0
+# A smaller loss gets its cause too, if it is steady: each half of this window must lose the least share.
+MILD_WINDOW, LEAST_MILD_SECONDS = 14.0, 8.0
+MILD_LOSS_SHARE, LEAST_MILD_LOSS_SHARE = 0.1, 0.08
 LOSS_WINDOW = 10.0  # over which the share that it costs is given
 WARM_SECONDS = 1.5  # of work, before which a pause is still start-up
 WARM_SPAN = 2.5  # or this long doing a little work again and again
@@ -44,6 +47,8 @@ class StallWatch:
         self.began: float | None = None  # when its holder first gave it work
         self.warm = False  # whether start-up is over
         self.since: float | None = None  # when the stall began, while there is one
+        self.mild_since: float | None = None  # and when a loss too small for that began
+        self.was_free = False  # so `held_since` is when it was taken, and not when the readings began
         self.window = SUDDEN_WINDOW  # long enough to hold one cycle of work and waiting
         self._held_since = -1.0
 
@@ -51,10 +56,11 @@ class StallWatch:
         device = self.device
         if device.held_since != self._held_since or not device.held:
             self._held_since = device.held_since
-            self.began = self.since = None
+            self.began = self.since = self.mild_since = None
             self.warm = False
         if not device.held or not device.measured:
-            self.since = None
+            self.since = self.mild_since = None
+            self.was_free = self.was_free or device.measured
             return
         if not self.warm:
             self._warm_up(max(device.held_since, holder_born))
@@ -64,6 +70,8 @@ class StallWatch:
     def _judge(self, began: float) -> None:
         activity = self.device.activity
         known, idle = activity.between(max(began, activity.end - STEADY_WINDOW), activity.end)
+        if self.mild_since is not None or idle >= LEAST_MILD_LOSS_SHARE * known:
+            self._judge_mild(began)
         if self.since is None and idle < min(SUDDEN_SECONDS, STEADY_SHARE * known):
             return
         rhythm = self._rhythm(began)
@@ -72,6 +80,23 @@ class StallWatch:
             self.since = None
         elif self.since is None and (self._is_steady(known) or self._is_sudden(began, rhythm)):
             self.since = self._onset(began)
+
+    def _judge_mild(self, began: float) -> None:
+        activity = self.device.activity
+        start, end = max(began, activity.start, activity.end - MILD_WINDOW), activity.end
+        middle = (start + end) / 2
+        halves = [activity.idle_share(start, middle) or 0.0, activity.idle_share(middle, end) or 0.0]
+        mean = sum(halves) / 2
+        # The end of a stall is no mild loss, though the window as a whole would say so.
+        is_easing = halves[0] >= STEADY_SHARE and self._share(SUDDEN_WINDOW) < LEAST_MILD_LOSS_SHARE
+        if mean < LEAST_MILD_LOSS_SHARE or is_easing or self.since is not None:
+            self.mild_since = None
+        elif self.mild_since is None and end - start >= LEAST_MILD_SECONDS:
+            is_even = (
+                min(halves) >= LEAST_MILD_LOSS_SHARE and max(halves) < STEADY_SHARE + LEAST_MILD_LOSS_SHARE
+            )
+            if is_even and mean >= MILD_LOSS_SHARE:
+                self.mild_since = start
 
     def _is_steady(self, known_seconds: float) -> bool:
         if known_seconds < LEAST_STEADY_SECONDS or self._share(self.window) < MILD_SHARE:
@@ -178,7 +203,7 @@ class StallWatch:
 
     def lost_share(self) -> float:
         activity = self.device.activity
-        start = max(self.since or 0.0, activity.end - max(LOSS_WINDOW, 3 * self.window))
+        start = max(self.since or self.mild_since or 0.0, activity.end - max(LOSS_WINDOW, 3 * self.window))
         return activity.idle_share(start, activity.end) or 0.0
 
     def is_one_pause(self) -> bool:

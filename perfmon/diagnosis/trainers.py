@@ -1,33 +1,57 @@
 """Follows one trainer and its devices from tick to tick, and says what holds them up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from perfmon.diagnosis.claims import UNNAMED, Claim, Subject, Topic
 from perfmon.diagnosis.evidence import Case, Stall
-from perfmon.diagnosis.rest import excuse, is_overdue
-from perfmon.diagnosis.rules.loader import RULES, host_stall
-from perfmon.diagnosis.rules.pauses import Pauses, pause_finding
-from perfmon.diagnosis.stall import STEADY_SHARE, StallWatch
+from perfmon.diagnosis.rest import idle_by_design, is_overdue, state_before_work
+from perfmon.diagnosis.rules.loader import slow_storage, too_few_cores, too_few_workers, workers_blocked
+from perfmon.diagnosis.rules.main_process import constant_saving, host_stall, main_process, no_workers
+from perfmon.diagnosis.rules.pauses import WORTH_TELLING_SHARE, Pauses, pause_finding
+from perfmon.diagnosis.rules.threads import loader_threads
+from perfmon.diagnosis.stall import LOSS_WINDOW, MILD_WINDOW, STEADY_SHARE, StallWatch
 from perfmon.model.devices import name_devices
-from perfmon.model.loader import ProbeInterval
 from perfmon.model.node import NodeState
-from perfmon.model.snapshot import Finding
+from perfmon.model.snapshot import DeviceState, Finding
 from perfmon.model.trainer import Trainer
 
+# The first that answers names the cause of a trainer's stall.
+RULES: tuple[Callable[[Case], Finding | None], ...] = (
+    slow_storage,
+    loader_threads,
+    too_few_cores,
+    too_few_workers,
+    workers_blocked,
+    constant_saving,
+    no_workers,
+    main_process,
+)
+
 EVIDENCE_SECONDS = 8.0
-LEAST_LOOK_SECONDS = 1.8
-LEAST_IDLE_SECONDS = 0.6
+ONSET_SECONDS = 0.5  # of a stall, in which the loader's queue is still draining
+# Of probes, before a cause is named: in all, while the device idled, and for a mild loss.
+LEAST_LOOK_SECONDS, LEAST_IDLE_SECONDS, LEAST_MILD_SECONDS = 1.8, 0.6, 3.5
 SETTLED_SECONDS, SETTLED_REFRESH_SECONDS = 12.0, 2.5  # a long-standing verdict is reconsidered less often
-WAIT_SHARE, CALM_WAIT_SHARE = 0.35, 0.2  # with no device to judge by
+# Beside explained pauses, the rest of the time must be clearly stalled to be a finding of its own.
+REST_WINDOW, LEAST_REST_SECONDS, REST_SHARE = 12.0, 2.0, 1.25 * STEADY_SHARE
+# With no device to judge by: the loop's waiting share that begins and ends a stall, and over how long.
+WAIT_SHARE, CALM_WAIT_SHARE, WAIT_WINDOW, LEAST_WAIT_SECONDS = 0.35, 0.2, 5.0, 2.8
+WORKER_START_SECONDS = 6.0
+NO_WORK_CORES = 0.002
+
+
+def first_answer(case: Case) -> Finding | None:
+    return next(filter(None, (rule(case) for rule in RULES)), None)
 
 
 class TrainerWatch:
-    def __init__(self, key: object) -> None:
+    def __init__(self, key: Hashable) -> None:
         self.key = key
-        self.state = "working"  # or compiling, resting
+        self.state = DeviceState.WORKING  # of its devices that are not at work, and not stalled
         self._pauses = Pauses()
         self._noticed: float | None = None
-        self._last: tuple[float, Finding] | None = None
+        self._finding: Finding | None = None
+        self._found_at = 0.0
         self._waiting_since: float | None = None
 
     def claims(
@@ -35,57 +59,64 @@ class TrainerWatch:
     ) -> list[Claim]:
         if not watches:
             return self._without_device(node, trainer, rivals) if trainer else []
-        claims = []
-        if trainer:
-            self._pauses.update(trainer, watches[0])
-            if watches[0].warm and self._pauses.is_current(watches[0].device.activity):
-                claims.append(self._pause_claim(node, trainer, watches))
+        first = watches[0]
+        pauses = self._pause_claims(node, trainer, watches) if trainer and first.warm else []
         stalled = [watch for watch in watches if watch.since is not None]
-        if not stalled and trainer and not watches[0].warm and is_overdue(node, trainer, watches[0]):
+        if not first.warm and trainer and is_overdue(node, trainer, first):
             stalled = list(watches)
+        elif not stalled and trainer and not pauses:
+            stalled = [watch for watch in watches if watch.mild_since is not None]
         if not stalled:
-            self.state, self._noticed, self._last = "working", None, None
-        elif (lost := self._unexplained_share(stalled[0], bool(claims))) is not None:
-            claims += self._stall_claim(node, trainer, stalled, lost, rivals)
-        return claims
+            self.state = DeviceState.WORKING if first.warm else state_before_work(node, trainer, first)
+            self._noticed = self._finding = None
+            return pauses
+        lost = self._beside_pauses(stalled[0]) if pauses else stalled[0].lost_share()
+        if lost is None:
+            return pauses
+        return pauses + self._stall_claims(node, trainer, stalled, lost, rivals)
 
-    def _pause_claim(self, node: NodeState, trainer: Trainer, watches: Sequence[StallWatch]) -> Claim:
+    def _pause_claims(self, node: NodeState, trainer: Trainer, watches: Sequence[StallWatch]) -> list[Claim]:
+        pauses, activity = self._pauses, watches[0].device.activity
+        pauses.update(trainer, watches[0], node)
+        if not pauses.is_current(activity):
+            return []
         devices = [watch.device for watch in watches if watch.warm]
-        activity, series = devices[0].activity, self._pauses.series()
-        rhythm = self._pauses.rhythm(activity)
-        if rhythm and (rhythm[1] >= 0.05 or not series[-1].dip.open):
-            lost = rhythm[1]
+        series, rhythm = pauses.series(), pauses.rhythm(activity)
+        latest = series[-1].dip
+        if rhythm and (rhythm.share >= WORTH_TELLING_SHARE or not latest.open):
+            lost = rhythm.share
         else:
-            lost = activity.idle_share(min(series[-1].dip.start, activity.end - 10), activity.end) or 0.0
+            lost = activity.idle_share(min(latest.start, activity.end - LOSS_WINDOW), activity.end) or 0.0
         stall = Stall(node, trainer, devices, lost, one_pause=False)
-        return Claim(
-            node.name,
-            Subject(Topic.PAUSES, self.key),
-            pause_finding(stall, self._pauses, rhythm[0] if rhythm else None),
-            name_devices(devices),
-            series[0].dip.start,
-            activity.end,
-            lambda start, end: {d.id: self._pauses.seconds_between(d.activity, start, end) for d in devices},
-            tuple(pause.dip.start for pause in series),
-        )
 
-    def _unexplained_share(self, watch: StallWatch, has_pauses: bool) -> float | None:
-        """The idle share, or None if checkpoints and restarts account for the stall."""
-        if not has_pauses:
-            return watch.lost_share()
+        def loss(start: float, end: float) -> dict[str, float]:
+            return {device.id: pauses.seconds_between(device.activity, start, end) for device in devices}
+
+        claim = Claim(
+            node=node.name,
+            subject=Subject(Topic.PAUSES, self.key),
+            finding=pause_finding(stall, pauses, rhythm.period if rhythm else None),
+            label=name_devices(devices),
+            since=series[0].dip.start,
+            until=activity.end,
+            loss=loss,
+            dips=tuple(pause.dip.start for pause in series),
+        )
+        return [claim]
+
+    def _beside_pauses(self, watch: StallWatch) -> float | None:
+        """The idle share that the explained pauses leave, or None if they account for the stall."""
         activity = watch.device.activity
-        # Dips from before the first close look could not have been explained.
-        start = max(activity.end - 12, self._pauses.known[0].dip.start)
+        # Dips from before the first probe could not have been explained.
+        start = max(activity.end - REST_WINDOW, self._pauses.known[0].dip.start)
         known, idle = activity.between(start, activity.end)
         explained = self._pauses.seconds_between(activity, start, activity.end)
         rest = known - explained
-        return (
-            (idle - explained) / known
-            if rest >= 2 and idle - explained >= 1.25 * STEADY_SHARE * rest
-            else None
-        )
+        if rest < LEAST_REST_SECONDS or idle - explained < REST_SHARE * rest:
+            return None
+        return (idle - explained) / known
 
-    def _stall_claim(
+    def _stall_claims(
         self,
         node: NodeState,
         trainer: Trainer | None,
@@ -93,104 +124,99 @@ class TrainerWatch:
         lost: float,
         rivals: int,
     ) -> list[Claim]:
-        now, watch = node.now, stalled[0]
-        self._noticed = self._noticed or now
-        since = min(w.since or self._noticed - node.interval for w in stalled)
+        watch = stalled[0]
+        noticed = self._noticed = self._noticed or node.now
+        since = min(each.since or each.mild_since or noticed - node.interval for each in stalled)
         devices = [each.device for each in stalled]
-        settled = (
-            self._last
-            and now - self._noticed > SETTLED_SECONDS
-            and len(self._last[1].devices) == len(devices)
-        )
-        if not (self._last and settled and now - self._last[0] < SETTLED_REFRESH_SECONDS):
+        is_mild = watch.warm and watch.since is None
+        if not self._is_settled(node.now, len(devices), is_mild):
             if len(stalled) > 1 and not self._pauses.known:
                 lost = sum(each.lost_share() for each in stalled) / len(stalled)
-            stall = Stall(node, trainer, devices, lost, watch.is_one_pause() or not watch.warm)
-            finding = self._explain(stall, watch, since, rivals)
-            self._last = (now, finding) if finding else None
-        if not self._last:
+            one_pause = not is_mild and (watch.is_one_pause() or not watch.warm)
+            stall = Stall(node, trainer, devices, lost, one_pause, is_mild)
+            self._finding = self._explain(stall, watch, since, rivals)
+            self._found_at = node.now
+        if not self._finding:
             return []
 
         def loss(start: float, end: float) -> dict[str, float]:
             explained = self._pauses.seconds_between(watch.device.activity, start, end)
-            return {d.id: max(0.0, d.activity.idle_seconds(start, end) - explained) for d in devices}
+            return {each.id: max(0.0, each.activity.idle_seconds(start, end) - explained) for each in devices}
 
-        until = watch.device.activity.end
-        return [
-            Claim(
-                node.name,
-                Subject(Topic.STALL, self.key),
-                self._last[1],
-                name_devices(devices),
-                since,
-                until,
-                loss,
-            )
-        ]
+        subject, until = Subject(Topic.STALL, self.key), watch.device.activity.end
+        return [Claim(node.name, subject, self._finding, name_devices(devices), since, until, loss)]
+
+    def _is_settled(self, now: float, devices: int, is_mild: bool) -> bool:
+        finding = self._finding
+        if not finding or len(finding.devices) != devices or finding.mild != is_mild:
+            return False
+        has_stood = now - (self._noticed or now) > SETTLED_SECONDS
+        return has_stood and now - self._found_at < SETTLED_REFRESH_SECONDS
 
     def _explain(self, stall: Stall, watch: StallWatch, since: float, rivals: int) -> Finding | None:
         node, trainer = stall.node, stall.trainer
         case = _gather(stall, trainer, watch, since, rivals) if trainer else None
-        self.state = excuse(stall, case) or "working"
-        if self.state != "working":
+        self.state = idle_by_design(stall, case) or DeviceState.WORKING
+        if self.state != DeviceState.WORKING:
             return None
-        waited = node.now - (self._noticed or 0.0)
-        if trainer and not case and waited < 0.9 * node.interval:
+        if trainer and not case and node.now - (self._noticed or 0.0) < 0.9 * node.interval:
             return None  # one look first: it may be a notebook at rest
-        enough = (
-            case and case.overall.seconds >= LEAST_LOOK_SECONDS and case.during.seconds >= LEAST_IDLE_SECONDS
-        )
-        if case and enough and not case.trainer.denied:
-            for rule in RULES:
-                if finding := rule(case):
-                    return finding
-        elif self._last and self._last[1].cause != UNNAMED and not (trainer and trainer.denied):
-            return self._last[1]
-        return host_stall(stall, case, looking=not enough)
+        may_look = not (trainer and trainer.denied)
+        has_looked = case is not None and _is_enough(case)
+        finding = first_answer(case) if case and has_looked and may_look else None
+        if finding:
+            return finding
+        earlier = self._finding if self._finding and self._finding.cause != UNNAMED else None
+        if stall.mild:  # too small to be worth a finding that names no cause
+            return earlier if earlier and earlier.mild else None
+        if earlier and may_look and not has_looked:
+            return earlier
+        return host_stall(stall, case, looking=not has_looked)
 
     def _without_device(self, node: NodeState, trainer: Trainer, rivals: int) -> list[Claim]:
-        loader = trainer.loader(node.now - 5)
-        family = trainer.family
-        started = max(trainer.worker_births, default=node.now)
-        ready = loader and family.workers and loader.seconds >= 2.8 and not trainer.denied
-        least = WAIT_SHARE if self._waiting_since is None else CALM_WAIT_SHARE
-        if (
-            not loader
-            or not ready
-            or loader.wait < least
-            or (self._waiting_since is None and node.now - started < 6)
-        ):
+        loader = trainer.loader(node.now - WAIT_WINDOW)
+        if not loader or not self._waits_for_data(node, trainer, loader.wait, loader.seconds):
             self._waiting_since = None
             return []
         # With no steps to be seen, a trainer that does nothing at all may simply be at rest.
-        stall = Stall(node, trainer, (), loader.wait, one_pause=loader.running < 0.002)
-        case = Case(stall, trainer, loader, loader, loader.wait, rivals)
-        finding = next(filter(None, (rule(case) for rule in RULES)), None)
+        stall = Stall(node, trainer, (), loader.wait, one_pause=loader.running < NO_WORK_CORES)
+        finding = first_answer(Case(stall, trainer, loader, loader, loader.wait, rivals))
         if not finding:
             return []
-        self._waiting_since = self._waiting_since or node.now - loader.seconds
-        return [
-            Claim(
-                node.name,
-                Subject(Topic.STALL, self.key),
-                finding,
-                f"process {trainer.pid}",
-                self._waiting_since,
-                node.now,
-                lambda start, end: {f"pid {trainer.pid}": stall.lost * (end - start)},
-            )
-        ]
+        since = self._waiting_since = self._waiting_since or node.now - loader.seconds
+
+        def loss(start: float, end: float) -> dict[str, float]:
+            return {f"pid {trainer.pid}": stall.lost * (end - start)}
+
+        subject = Subject(Topic.STALL, self.key)
+        return [Claim(node.name, subject, finding, f"process {trainer.pid}", since, node.now, loss)]
+
+    def _waits_for_data(self, node: NodeState, trainer: Trainer, wait: float, seconds: float) -> bool:
+        if trainer.denied or not trainer.family.workers or seconds < LEAST_WAIT_SECONDS:
+            return False
+        if self._waiting_since is not None:
+            return wait >= CALM_WAIT_SHARE
+        started = max(trainer.worker_births, default=node.now)
+        return wait >= WAIT_SHARE and node.now - started >= WORKER_START_SECONDS
+
+
+def _is_enough(case: Case) -> bool:
+    if case.stall.mild:
+        return case.overall.seconds >= LEAST_MILD_SECONDS
+    return case.overall.seconds >= LEAST_LOOK_SECONDS and case.during.seconds >= LEAST_IDLE_SECONDS
 
 
 def _gather(stall: Stall, trainer: Trainer, watch: StallWatch, since: float, rivals: int) -> Case | None:
     activity = watch.device.activity
-    start = max(since + 0.5, stall.node.now - max(EVIDENCE_SECONDS, 1.5 * watch.window))
-    idle = {m.end: activity.idle_share(m.start, m.end) or 0.0 for m in trainer.intervals if m.end > start}
-
-    def idleness(moment: ProbeInterval) -> float:
-        return idle[moment.end]
-
-    during, overall = trainer.loader(start, idleness), trainer.loader(start)
+    window = MILD_WINDOW if stall.mild else max(EVIDENCE_SECONDS, 1.5 * watch.window)
+    start = max(since + ONSET_SECONDS, stall.node.now - window)
+    idle = {
+        interval.end: activity.idle_share(interval.start, interval.end) or 0.0
+        for interval in trainer.intervals
+        if interval.end > start
+    }
+    during = trainer.loader(start, lambda interval: idle[interval.end])
+    overall = trainer.loader(start)
     if not during or not overall:
         return None
     weighted_idle = sum(share * share for share in idle.values()) / sum(idle.values())

@@ -1,198 +1,209 @@
-"""The headline for a node, and a word for each device."""
+"""The headline for a node, and for a job on many nodes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 import msgspec
 
-from perfmon.causes import WARNINGS, Cause
 from perfmon.diagnosis.claims import severity
-from perfmon.diagnosis.node import NodeDiagnosis
-from perfmon.diagnosis.stall import CALM_SHARE
+from perfmon.diagnosis.node import NodeDiagnosis, Suspicion
 from perfmon.model.devices import Device, name_devices
 from perfmon.model.snapshot import DeviceState, Finding, HostView, NodeView, Verdict, VerdictState
+from perfmon.samples import NO_ANSWER_YET, Status
 from perfmon.text import plural
 from perfmon.units import duration, share
 
-_BLAMED = {
-    "throttled": "throttled",
-    Cause.UNUSED_DEVICE: "unused",
-    Cause.LITTLE_DEVICE_WORK: "underfed",
-    Cause.DEVICE_FAULT: "unknown",
+BUSY_SECONDS = 5.0
+MOSTLY_IDLE_SHARE = 0.5  # a device that is less busy is never called healthy
+NAMED_NODES = 4
+_NOT_AT_WORK = (DeviceState.FREE, DeviceState.RESTING, DeviceState.STARTING, DeviceState.IDLE)
+
+
+class _Headline(NamedTuple):
+    state: VerdictState
+    words: str
+
+
+# Where no device works: the first state that some device is in.
+_WITHOUT_WORK = {
+    DeviceState.COMPILING: _Headline(VerdictState.STARTING, "held while the job compiles"),
+    DeviceState.STARTING: _Headline(VerdictState.STARTING, "held, and it is too early to judge"),
+    DeviceState.IDLE: _Headline(VerdictState.UNKNOWN, "held and given no work, and nothing shows why"),
+    DeviceState.RESTING: _Headline(VerdictState.RESTING, "held, but given no work"),
 }
 
 
-def device_states(
-    diagnosis: NodeDiagnosis, findings: Sequence[Finding], waiting: frozenset[str]
-) -> dict[str, DeviceState]:
-    """Each is one of: working, stalled, waiting (for a straggler), throttled, unused, underfed,
-    starting, compiling, resting, free, other (not ours) and unknown."""
-    states = {}
-    for device in diagnosis.node.devices.by_id.values():
-        watch = diagnosis.watches.get(device.id)
-        if device.reading.vacant and not device.trouble:
-            states[device.id] = "free"
-        elif not device.measured:
-            states[device.id] = "unknown"
-        elif not device.held:
-            states[device.id] = "working" if device.percent else "free"
-        elif not watch:
-            states[device.id] = "other"
-        else:
-            idle = device.activity.idle_share(device.held_since, device.activity.end)
-            states[device.id] = (
-                "working" if watch.warm or (idle is not None and idle < CALM_SHARE) else "starting"
-            )
-    for key, (trainer, watches) in diagnosis.groups.items():
-        excuse = diagnosis.trainers[key].state if key in diagnosis.trainers else "working"
-        old = not trainer or diagnosis.node.now - trainer.born > 120
-        for watch in watches:
-            if excuse != "working" and watch.since is not None:
-                states[watch.device.id] = excuse
-            elif old and watch.began is None:
-                states[watch.device.id] = "resting"
-    states |= dict.fromkeys(waiting & states.keys(), "waiting")
-    for finding in reversed(findings):
-        states |= {
-            device: _BLAMED.get(finding.cause, "stalled") for device in finding.devices if device in states
-        }
-    return {device: DeviceState(state) for device, state in states.items()}
+class BusyDevice(NamedTuple):
+    label: str
+    percent: float
 
 
 def verdict_of(finding: Finding) -> Verdict:
-    state = VerdictState.WARNING if finding.cause in WARNINGS else VerdictState.STALL
+    state = VerdictState.WARNING if finding.is_warning else VerdictState.STALL
     return Verdict(state=state, summary=finding.summary, evidence=finding.evidence)
 
 
 def job_verdict(nodes: Sequence[NodeView]) -> tuple[Verdict, list[Finding]]:
     """The headline for many nodes, and all their findings, worst first."""
-    ranked = sorted(
-        ((f, node.name) for node in nodes for f in node.findings), key=lambda pair: severity(pair[0])
-    )
-    findings = [
-        finding
-        if f" on {name}" in finding.summary
-        else msgspec.structs.replace(finding, summary=f"{name}: {finding.summary}")
-        for finding, name in ranked
-    ]
+    findings = [_with_node(finding, node.name) for node in nodes for finding in node.findings]
+    findings.sort(key=severity)
     if findings:
         return verdict_of(findings[0]), findings
-    states = Counter(node.verdict.state for node in nodes if not node.stale)
-    silent = [node.name for node in nodes if node.stale]
+    live = [node for node in nodes if not node.stale]
+    for node in live:
+        if _is_in_doubt(node):
+            summary = f"{node.name}: {node.verdict.summary}"
+            return msgspec.structs.replace(node.verdict, summary=summary), []
+    return _job_without_findings(nodes, live), []
+
+
+def _with_node(finding: Finding, name: str) -> Finding:
+    if f" on {name}" in finding.summary:
+        return finding
+    return msgspec.structs.replace(finding, summary=f"{name}: {finding.summary}")
+
+
+def _is_in_doubt(node: NodeView) -> bool:
+    """Its devices read busy, and yet it is not called healthy. Then the job may not be either."""
+    state = node.verdict.state
+    if state == VerdictState.WARNING:
+        return True
+    return state in (VerdictState.UNKNOWN, VerdictState.STARTING) and bool(working_devices(node))
+
+
+def _job_without_findings(nodes: Sequence[NodeView], live: Sequence[NodeView]) -> Verdict:
+    states = Counter(node.verdict.state for node in live)
     evidence = [f"{count} {state}" for state, count in states.items() if len(states) > 1]
-    evidence += (
-        [f"no readings from {', '.join(silent[:4])}{' and others' * (len(silent) > 4)}"] if silent else []
-    )
+    if silent := [node.name for node in nodes if node.stale]:
+        more = " and others" if len(silent) > NAMED_NODES else ""
+        evidence.append(f"no readings from {', '.join(silent[:NAMED_NODES])}{more}")
     busy = [
-        (percent, f"{label} on {node.name}") for node in nodes for label, percent in working_devices(node)
+        BusyDevice(f"{device.label} on {node.name}", device.percent)
+        for node in live
+        for device in working_devices(node)
     ]
     if not busy:
-        state = VerdictState.UNKNOWN if not states else states.most_common(1)[0][0]
-        return Verdict(
-            state=state,
-            summary=f"{plural(len(nodes), 'node')}, and no accelerator at work",
-            evidence=tuple(evidence),
-        ), []
-    mean, lowest = sum(percent for percent, _ in busy) / len(busy), min(busy)
-    summary = f"{plural(len(busy), 'device')} on {plural(len(nodes) - len(silent), 'node')}"
-    summary += f", busy {mean:.0f}% of the time"
+        state = states.most_common(1)[0][0] if states else VerdictState.UNKNOWN
+        summary = f"{plural(len(nodes), 'node')}, and no accelerator at work"
+        return Verdict(state=state, summary=summary, evidence=tuple(evidence))
+    mean = fmean(device.percent for device in busy)
+    lowest = min(busy, key=lambda device: (device.percent, device.label))
     return Verdict(
         state=VerdictState.HEALTHY,
-        summary=summary,
-        evidence=(f"the lowest is {lowest[1]} at {lowest[0]:.0f}%", *evidence),
-    ), []
+        summary=f"{plural(len(busy), 'device')} on {plural(len(live), 'node')}, busy {mean:.0f}% of the time",
+        evidence=(f"the lowest is {lowest.label} at {lowest.percent:.0f}%", *evidence),
+    )
 
 
-def working_devices(node: NodeView) -> list[tuple[str, float]]:
-    """The label and busy percentage of each of our devices that is held."""
-    unused = ("free", "resting", "starting")
-    gpus = [
-        (g.label, g.sm_percent)
-        for g in node.gpus
-        if g.ours and g.state not in unused and g.sm_percent is not None
+def working_devices(node: NodeView) -> list[BusyDevice]:
+    """Each of our devices that is held, and is not at rest."""
+    return [
+        BusyDevice(device.label, device.busy_percent)
+        for device in node.devices
+        if device.ours and device.state not in _NOT_AT_WORK and device.busy_percent is not None
     ]
-    tiles = (tile for tile in node.tiles if tile.ours and tile.state not in unused)
-    return gpus + [(tile.id, 100 - tile.idle_percent) for tile in tiles if tile.idle_percent is not None]
 
 
 def verdict(
     diagnosis: NodeDiagnosis,
     findings: Sequence[Finding],
-    states: Mapping[str, str],
+    states: Mapping[str, DeviceState],
     host: HostView,
     now: float,
 ) -> Verdict:
     node = diagnosis.node
     if node.is_stale(now):
         silence = f"No readings for {duration(now - node.now)}" if node.now else "No readings yet"
-        return Verdict(
-            state=VerdictState.UNKNOWN, summary=silence, evidence=tuple(filter(None, [node.link_trouble]))
-        )
+        evidence = (node.link_trouble,) if node.link_trouble else ()
+        return Verdict(state=VerdictState.UNKNOWN, summary=silence, evidence=evidence)
     if findings:
         return verdict_of(findings[0])
-    cores: tuple[str, ...] = ()
-    if host.busy_cores is not None and host.allowed_cores:
-        cores = (f"{host.busy_cores:.1f} of {plural(host.allowed_cores, 'allowed core')} busy",)
-    by_state: dict[str, list[Device]] = {}
+    if diagnosis.suspicion:
+        return _suspected(diagnosis.suspicion)
+    by_state: dict[DeviceState, list[Device]] = {}
     for device in (*node.devices.gpus, *node.devices.tiles):
         by_state.setdefault(states[device.id], []).append(device)
-    if waiting := by_state.get("waiting"):
-        return Verdict(
-            state=VerdictState.STALL,
-            summary=f"{name_devices(waiting)}: held up by another node",
-            evidence=cores,
-        )
-    if new := [w.device for w in diagnosis.watches.values() if w.since and len(w.device.readings) < 2]:
-        return Verdict(
-            state=VerdictState.STARTING, summary=f"{name_devices(new)}: taking a first look at the idle time"
-        )
-    if working := [device for device in by_state.get("working", ()) if device.id in diagnosis.watches]:
-        resting = by_state.get("resting")
-        return _healthy(
-            working, (*([f"{name_devices(resting)} held, but given no work"] if resting else []), *cores)
-        )
-    for state, words in (
-        ("compiling", "held while the job compiles"),
-        ("starting", "held, and it is too early to judge"),
-        ("resting", "held, but given no work"),
-    ):
+    found = _by_devices(diagnosis, by_state) if by_state else _host_only(diagnosis)
+    if host.busy_cores is None or not host.allowed_cores:
+        return found
+    cores = f"{host.busy_cores:.1f} of {plural(host.allowed_cores, 'allowed core')} busy"
+    if found.state == VerdictState.HOST:
+        return msgspec.structs.replace(found, evidence=(cores, *found.evidence))
+    return msgspec.structs.replace(found, evidence=(*found.evidence, cores))
+
+
+def _suspected(suspicion: Suspicion) -> Verdict:
+    if suspicion.can_be_told:
+        summary = f"The job may be hung: {suspicion.why}"
+        return Verdict(state=VerdictState.WARNING, summary=summary, evidence=suspicion.evidence)
+    summary = "Cannot tell a very light model from a hung job: the device reads busy and draws little power"
+    return Verdict(state=VerdictState.UNKNOWN, summary=summary, evidence=suspicion.evidence[1:])
+
+
+def _by_devices(diagnosis: NodeDiagnosis, by_state: Mapping[DeviceState, list[Device]]) -> Verdict:
+    if waiting := by_state.get(DeviceState.WAITING):
+        return Verdict(state=VerdictState.STALL, summary=f"{name_devices(waiting)}: held up by another node")
+    if unseen := diagnosis.awaiting_first_look():
+        summary = f"{name_devices(unseen)}: taking a first look at the idle time"
+        return Verdict(state=VerdictState.STARTING, summary=summary)
+    working = [device for device in by_state.get(DeviceState.WORKING, ()) if device.id in diagnosis.watches]
+    held = [device for device in working if device.held]
+    if held:
+        without_work = [*by_state.get(DeviceState.RESTING, ()), *by_state.get(DeviceState.IDLE, ())]
+        return _at_work(held, without_work)
+    for state, headline in _WITHOUT_WORK.items():
         if state in by_state:
-            headline = VerdictState.RESTING if state == "resting" else VerdictState.STARTING
-            return Verdict(
-                state=headline, summary=f"{name_devices(by_state[state])}: {words}", evidence=cores
-            )
-    if unknown := by_state.get("unknown"):
-        why = unknown[0].trouble or getattr(unknown[0].reading, "note", None)
+            return _without_work(by_state[state], headline)
+    if unknown := by_state.get(DeviceState.UNKNOWN):
+        why = unknown[0].trouble or unknown[0].reading.note
         summary = f"{name_devices(unknown)}: activity cannot be read"
-        return Verdict(
-            state=VerdictState.UNKNOWN, summary=summary, evidence=(*([why] if why else []), *cores)
-        )
-    if by_state:
-        whose = "No process of this job" if "other" in by_state else "No process"
-        return Verdict(state=VerdictState.IDLE, summary=f"{whose} holds an accelerator", evidence=cores)
-    return _host_only(diagnosis, cores)
+        return Verdict(state=VerdictState.UNKNOWN, summary=summary, evidence=(why,) if why else ())
+    whose = "No process of this job" if DeviceState.OTHER in by_state else "No process"
+    traces = (_how_busy(working),) if working else ()
+    return Verdict(state=VerdictState.IDLE, summary=f"{whose} holds an accelerator", evidence=traces)
 
 
-def _healthy(working: list[Device], cores: tuple[str, ...]) -> Verdict:
-    busy = [1 - (d.activity.idle_share(d.activity.end - 5, d.activity.end) or 0.0) for d in working]
-    verb = "is" if len(working) == 1 else "are"
-    lowest = min(range(len(busy)), key=busy.__getitem__)
-    spread = (f"the lowest is {working[lowest].label} at {share(busy[lowest])}",) if len(working) > 1 else ()
-    summary = f"{name_devices(working)} {verb} busy {share(sum(busy) / len(busy))} of the time"
-    return Verdict(state=VerdictState.HEALTHY, summary=summary, evidence=(*spread, *cores))
+def _without_work(devices: list[Device], headline: _Headline) -> Verdict:
+    words = headline.words
+    if headline.state == VerdictState.RESTING and fmean(map(_busy_share, devices)) >= 0.01:
+        words = f"busy {share(fmean(map(_busy_share, devices)))} of the time, and else waiting for input"
+    return Verdict(state=headline.state, summary=f"{name_devices(devices)}: {words}")
 
 
-def _host_only(diagnosis: NodeDiagnosis, cores: tuple[str, ...]) -> Verdict:
-    sources = [
-        c for name in diagnosis.node.sources.accelerators if (c := diagnosis.node.collectors.get(name))
-    ]
-    if failed := [f"{c.name}: {c.message}" for c in sources if c.status == "failed"]:
-        return Verdict(
-            state=VerdictState.UNKNOWN, summary="No accelerator could be read", evidence=(*failed, *cores)
-        )
-    looked = (f"looked for {', '.join(c.name for c in sources)}",) if sources else ()
-    return Verdict(
-        state=VerdictState.HOST,
-        summary="No accelerator found, so this is the host alone",
-        evidence=(*cores, *looked),
-    )
+def _busy_share(device: Device) -> float:
+    activity = device.activity
+    return 1 - (activity.idle_share(max(activity.end - BUSY_SECONDS, device.held_since), activity.end) or 0.0)
+
+
+def _how_busy(devices: list[Device]) -> str:
+    verb = "is" if len(devices) == 1 else "are"
+    return f"{name_devices(devices)} {verb} busy {share(fmean(map(_busy_share, devices)))} of the time"
+
+
+def _at_work(working: list[Device], without_work: list[Device]) -> Verdict:
+    lowest = min(working, key=_busy_share)
+    if _busy_share(lowest) < MOSTLY_IDLE_SHARE:
+        return Verdict(state=VerdictState.UNKNOWN, summary=f"{_how_busy([lowest])}, and no cause shows yet")
+    evidence = []
+    if len(working) > 1:
+        evidence.append(f"the lowest is {lowest.label} at {share(_busy_share(lowest))}")
+    if without_work:
+        evidence.append(f"{name_devices(without_work)} held, but given no work")
+    return Verdict(state=VerdictState.HEALTHY, summary=_how_busy(working), evidence=tuple(evidence))
+
+
+def _host_only(diagnosis: NodeDiagnosis) -> Verdict:
+    node = diagnosis.node
+    sources = [node.collectors[name] for name in node.sources.accelerators if name in node.collectors]
+    silent = node.silent_sources()
+    if silent:
+        evidence = (f"{', '.join(silent)}: {NO_ANSWER_YET}",)
+        return Verdict(state=VerdictState.STARTING, summary="Waiting for the driver", evidence=evidence)
+    failed = tuple(f"{source.name}: {source.message}" for source in sources if source.status == Status.FAILED)
+    if failed:
+        return Verdict(state=VerdictState.UNKNOWN, summary="No accelerator could be read", evidence=failed)
+    looked = (f"looked for {', '.join(source.name for source in sources)}",) if sources else ()
+    summary = "No accelerator found, so this is the host alone"
+    return Verdict(state=VerdictState.HOST, summary=summary, evidence=looked)

@@ -14,6 +14,7 @@ DIP_SECONDS = 0.3  # two fine samples
 FINE_SECONDS = 0.4  # a sample that covers less is a fine one
 # A pause reads about zero in fine samples, but shares a coarse sample with the work around it.
 FINE_DIP_PERCENT, COARSE_DIP_PERCENT = 5, 40
+STEADY_PERCENT = 75  # samples that are all above this have no shape worth keeping, and are stored as one
 
 
 @dataclass(slots=True)
@@ -67,7 +68,7 @@ class Activity:
         elif start < self.end - JITTER_SECONDS:  # history that we already have
             percents = percents[-max(1, round(len(percents) * (end - self.end) / seconds)) :]
         step = (end - self.end) / len(percents)
-        if min(percents) > COARSE_DIP_PERCENT:
+        if min(percents) > STEADY_PERCENT:
             self._close_dip()
             self._append(end, end - self.end, sum(percents) * step / 100)
         else:

@@ -9,7 +9,8 @@ from operator import not_
 from perfmon.model.activity import Activity
 from perfmon.model.health import Health
 from perfmon.model.plausible import plausible_gpu, plausible_tile
-from perfmon.samples.devices import DeviceStatus, Gpu, GpuDetail, Gpus, Tile, Tiles
+from perfmon.model.power import Power
+from perfmon.samples.devices import UNLISTED_BYTES, DeviceStatus, Gpu, GpuDetail, Gpus, Tile, Tiles
 from perfmon.samples.health import HealthChecks
 from perfmon.units import MIB, format_ranges
 
@@ -17,6 +18,9 @@ RECENT = 6  # readings kept whole
 JUST_NOW_SECONDS = 2.5
 HISTORY = 200  # intervals on the charts
 HELD_BYTES = 400 * MIB  # with no process list, this much memory in use means that someone holds it
+WORK_PERCENT = 2  # a sample up to this is noise
+RELEASE_SECONDS = 5.0  # the figures of a process that has ended linger no longer
+UNLISTED_SECONDS = 10.0  # a device known to be held only by its work is free after this long without
 GAP_INTERVALS = 3  # a reading that comes later than this says nothing of the time before its own interval
 
 
@@ -41,6 +45,12 @@ class Device:
         self.holders: tuple[int, ...] = ()
         self.held = False
         self.held_since = 0.0
+        self.listed_at = 0.0  # when the driver last named a holder
+        self.shows_memory = False  # whether a holder's memory has ever shown in its figures
+        self.presumed_holder: int | None = None  # a guess, where the driver names no process that is here
+        self.power = Power()
+        self.spins = False  # it reads busy and does nothing, as in a collective
+        self.worked_at = 0.0  # when it last was neither idle nor spinning; at first, when its history begins
         self.seen_working: set[int] = set()  # holders that the driver has credited with work
         self.history: deque[int | None] = deque(maxlen=HISTORY)
         self.power_history: deque[int | None] = deque(maxlen=HISTORY)
@@ -48,6 +58,11 @@ class Device:
     @property
     def measured(self) -> bool:
         return self.percent is not None and self.trouble is None
+
+    @property
+    def users(self) -> tuple[int, ...]:
+        """The processes to judge it by: its holders, or the one that is presumed in their place."""
+        return self.holders if self.presumed_holder is None else (self.presumed_holder,)
 
     def memory_of(self, pid: int) -> int | None:
         """Bytes that one holder has on it."""
@@ -63,6 +78,27 @@ class Device:
         self.percent = reading.busy_percent
         if percents:
             self.activity.add(time, seconds, percents)
+
+    def note_work(self, seconds: float) -> None:
+        """Call after each reading, with the seconds that it covers."""
+        reading = self.reading
+        self.spins = self.power.add(reading, self.percent, self.held)
+        if self.percent is None:
+            self.worked_at = self.time  # unknown is never a stall
+        elif self.spins:
+            self.worked_at = self.worked_at or self.time
+        else:
+            samples = reading.recent_sm_percent or (self.percent,)
+            idle = 0
+            while idle < len(samples) and samples[-1 - idle] <= WORK_PERCENT:
+                idle += 1
+            if idle < len(samples) or not self.worked_at:
+                self.worked_at = self.time - seconds * idle / len(samples)
+
+    @property
+    def still_seconds(self) -> float:
+        """For how long its holder has got no work from it."""
+        return self.time - max(self.worked_at, self.held_since)
 
     def percent_before(self, end: float, seconds: float) -> float:
         return 100 * (1 - (self.activity.idle_share(end - seconds, end) or 0))
@@ -126,6 +162,7 @@ class Devices:
             elif device.braked:
                 device.braked -= 1
             _take_holders(device, gpu, time - seconds)
+            device.note_work(seconds)
 
     def add_tiles(self, source: str, time: float, reading: Tiles) -> None:
         self._admit(source, reading.tiles)
@@ -137,6 +174,7 @@ class Devices:
             device.fresh_for = _fresh_for(reading.seconds)
             if tile.holders != device.holders:
                 device.hold(tile.holders, bool(tile.holders), time - reading.seconds)
+            device.note_work(reading.seconds)
 
     def _admit(self, source: str, readings: Sequence[Gpu | Tile]) -> None:
         ids = [reading.id for reading in readings]
@@ -213,16 +251,38 @@ def _take_activity(device: Device, gpu: Gpu, time: float, interval: float) -> fl
 
 def _take_holders(device: Device, gpu: Gpu, since: float) -> None:
     holders = gpu.holders
-    if holders or gpu.processes is not None:
-        held = bool(holders)
+    if holders:
+        held = True
+        device.listed_at = device.time
     elif gpu.status == DeviceStatus.OK:
-        held = gpu.memory_used_bytes is None or gpu.memory_used_bytes >= HELD_BYTES
+        held = _is_held_unlisted(device, gpu)
+    elif gpu.processes is not None:
+        held = False
     else:
         return
     if holders != device.holders or held != device.held:
         device.hold(holders, held, since)
     if len(holders) > 1:
         device.seen_working.update(process.pid for process in gpu.processes or () if process.sm_percent)
+
+
+def _is_held_unlisted(device: Device, gpu: Gpu) -> bool:
+    """A driver may give no list of processes, or leave out those of other containers."""
+    used = gpu.memory_used_bytes
+    if gpu.vacant:
+        return False
+    if gpu.processes is None:
+        if used is None or used >= HELD_BYTES:
+            device.shows_memory = True
+            return True
+    elif gpu.processes or device.time - device.listed_at < RELEASE_SECONDS:
+        return False
+    elif (used or 0) >= UNLISTED_BYTES:
+        device.shows_memory = True
+        return True
+    if device.shows_memory:
+        return False
+    return gpu.is_used_unlisted or (device.held and device.time - device.worked_at < UNLISTED_SECONDS)
 
 
 def gpu_labels(gpus: Sequence[Gpu]) -> dict[str, str]:

@@ -1,13 +1,17 @@
 """Where the time of a training loop and of its loader went, worked out from probes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from perfmon.model.host import rate
 from perfmon.model.waits import Shares, Wait, shares_by_kind
 from perfmon.samples.processes import TrainerProbe
 
 ACTIVE_SHARE = 0.25  # a worker with less than this of the busiest one's demand is not part of this loader
+READY_SHARE = 0.6  # workers that have batches in hand this often are ahead of the loop
 
 
 class WorkerShares(NamedTuple):
@@ -18,6 +22,12 @@ class WorkerShares(NamedTuple):
     @property
     def demand(self) -> float:
         return self.running + self.queued
+
+
+class ThreadShares(NamedTuple):
+    running: float
+    queued: float
+    runs: float  # a second
 
 
 class ProbeInterval(NamedTuple):
@@ -32,6 +42,10 @@ class ProbeInterval(NamedTuple):
     workers: dict[int, WorkerShares]
     worker_waits: Shares
     ready_batches: int | None
+    loop_cpu: float | None = None
+    loop_wakeups: float | None = None  # a second
+    threads: dict[int, ThreadShares] | None = None  # at work beside the loop
+    thread_waits: Shares | None = None
 
     @property
     def seconds(self) -> float:
@@ -62,6 +76,11 @@ class Loader:
     faults: float
     worker_waits: Shares
     ready: float | None  # how often a worker had finished batches in hand
+    guessed: bool = False  # the workers carry no name, so a pin-memory thread would carry none either
+    loop_cpu: float = 0.0
+    loop_wakeups: float = 0.0
+    threads: tuple[ThreadShares, ...] = ()
+    thread_waits: Shares = field(default_factory=dict)
 
     def loop_in(self, *kinds: Wait) -> float:
         """The share of its time that the loop spent in these."""
@@ -70,7 +89,24 @@ class Loader:
     @property
     def wait(self) -> float:
         """The share that the loop slept where it does when it waits for a batch."""
-        return self.loop_in(Wait.POLL if self.pin_cpu is None else Wait.FUTEX)
+        if self.is_blind:
+            return 0.0 if self.has_batches_ready else self.loop_in(Wait.ASLEEP)
+        if self.pin_cpu is not None:
+            return self.loop_in(Wait.FUTEX)
+        if self.guessed:
+            return self.loop_in(Wait.POLL, Wait.FUTEX)
+        return self.loop_in(Wait.POLL)
+
+    @property
+    def is_blind(self) -> bool:
+        """The loop sleeps, and this kernel never says where."""
+        unnamed = (Wait.RUNNING, Wait.STOPPED, Wait.DISK, Wait.ASLEEP)
+        waits = (*self.main, *self.worker_waits, *self.thread_waits)
+        return Wait.ASLEEP in self.main and all(kind in unnamed for kind in waits)
+
+    @property
+    def has_batches_ready(self) -> bool:
+        return (self.ready or 0) >= READY_SHARE
 
     @property
     def demand(self) -> float:
@@ -100,6 +136,9 @@ def interval_between(
             queued = _share(new.queued_ms, old.queued_ms, seconds)
             faults = max(0, new.major_faults - old.major_faults) / seconds
             workers[new.pid] = WorkerShares(cpu[new.pid], queued, faults)
+    is_same_loop = probe.loop_thread == before.loop_thread
+    if not is_same_loop:  # its counters are another thread's
+        before = replace(before, queued_ms=None, loop_cpu_ms=None, loop_wakeups=None)
     return ProbeInterval(
         start=time - seconds,
         end=time,
@@ -110,10 +149,26 @@ def interval_between(
         workers=workers,
         worker_waits=shares_by_kind(probe.worker_looks),
         ready_batches=probe.ready_batches,
+        loop_cpu=_share(probe.loop_cpu_ms, before.loop_cpu_ms, seconds),
+        loop_wakeups=rate(probe.loop_wakeups, before.loop_wakeups, seconds),
+        threads=_thread_shares(before, probe, seconds),
+        thread_waits=shares_by_kind(probe.thread_looks),
     )
 
 
-def average(weighted: Sequence[Weighted]) -> Loader:
+def _thread_shares(before: TrainerProbe, probe: TrainerProbe, seconds: float) -> dict[int, ThreadShares]:
+    earlier = {thread.id: thread for thread in before.threads}
+    shares = {}
+    for new in probe.threads:
+        old = earlier.get(new.id)
+        if old and (new.runs > old.runs or new.cpu_ms > old.cpu_ms):
+            running = _share(new.cpu_ms, old.cpu_ms, seconds)
+            queued = _share(new.queued_ms, old.queued_ms, seconds)
+            shares[new.id] = ThreadShares(running, queued, (new.runs - old.runs) / seconds)
+    return shares
+
+
+def average(weighted: Sequence[Weighted], guessed: bool) -> Loader:
     total = sum(weight for _, weight in weighted)
     active = _active_workers(weighted)
     count = max(1, len(active))
@@ -135,7 +190,27 @@ def average(weighted: Sequence[Weighted]) -> Loader:
         faults=sum(worker.faults for worker in active.values()) / count,
         worker_waits=worker_waits,
         ready=sum(ready) / len(ready) if ready else None,
+        guessed=guessed,
+        loop_cpu=sum((interval.loop_cpu or 0.0) * weight for interval, weight in weighted) / total,
+        loop_wakeups=sum((interval.loop_wakeups or 0.0) * weight for interval, weight in weighted) / total,
+        threads=_thread_means(weighted, total),
+        thread_waits=_blend([(each.thread_waits, weight) for each, weight in weighted if each.thread_waits]),
     )
+
+
+def _thread_means(weighted: Sequence[Weighted], total: float) -> tuple[ThreadShares, ...]:
+    """A thread that is missing from an interval did nothing in it."""
+    means: dict[int, ThreadShares] = {}
+    for interval, weight in weighted:
+        part = weight / total
+        for number, thread in (interval.threads or {}).items():
+            mean = means.get(number, ThreadShares(0.0, 0.0, 0.0))
+            means[number] = ThreadShares(
+                mean.running + part * thread.running,
+                mean.queued + part * thread.queued,
+                mean.runs + part * thread.runs,
+            )
+    return tuple(means.values())
 
 
 def _active_workers(weighted: Sequence[Weighted]) -> dict[int, WorkerShares]:

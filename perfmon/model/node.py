@@ -5,11 +5,12 @@ from functools import lru_cache
 
 from perfmon.model.devices import Device, Devices
 from perfmon.model.host import HostState, rate
+from perfmon.model.pairing import pair
 from perfmon.model.plausible import plausible_detail
 from perfmon.model.processes import ProcessState, TimedFootprint
 from perfmon.model.snapshot import CollectorView
 from perfmon.model.trainer import Trainer
-from perfmon.samples import LINK_SOURCE, Sample, Sources, Status, Tick
+from perfmon.samples import LINK_SOURCE, NO_ANSWER_YET, Sample, Sources, Status, Tick
 from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.health import HealthChecks
 from perfmon.samples.host import CoreTimes, Host
@@ -35,6 +36,7 @@ class NodeState:
         self.topology: Topology | None = None
         self.collectors: dict[str, CollectorView] = {}
         self.sources = Sources()
+        self._sources_are_known = False
         self.jobs: deque[tuple[float, Jobs]] = deque(maxlen=2)
         self._jobs_source: str | None = None
         self.wanted_job: str | None = None
@@ -44,11 +46,13 @@ class NodeState:
         reading, time = sample.reading, sample.time
         if isinstance(reading, Tick):
             self.now, self.interval = time, reading.interval
+            self._presume_holders()
             self.processes.set_holders(self._holders())
             self.devices.advance(time)
             return
         if isinstance(reading, Sources):
             self.sources = reading
+            self._sources_are_known = True
             return
         if reading is None:
             self._add_status(sample)
@@ -103,7 +107,24 @@ class NodeState:
             self.jobs.clear()
 
     def _holders(self) -> set[int]:
-        return {pid for device in self.devices.by_id.values() for pid in device.holders}
+        return {pid for device in self.devices.by_id.values() for pid in device.users}
+
+    def _presume_holders(self) -> None:
+        devices = [*self.devices.gpus, *self.devices.tiles]
+        unseen = [device for device in devices if device.held and not self.processes.sees_any(device.holders)]
+        presumed = {}
+        if unseen:
+            named = {pid for device in devices for pid in device.holders}
+            presumed = pair(unseen, [each for each in self.processes.candidates() if each.pid not in named])
+        for device in devices:
+            device.presumed_holder = presumed.get(device.id)
+
+    def silent_sources(self) -> list[str]:
+        """The sources of accelerators that are still being waited for. A driver may take seconds to wake."""
+        answered = {name for name, source in self.collectors.items() if source.message != NO_ANSWER_YET}
+        if answered.isdisjoint(self.sources.accelerators) and not self._sources_are_known:
+            return []  # a file that holds no news of any
+        return [name for name in self.sources.accelerators if name not in answered]
 
     def is_stale(self, now: float) -> bool:
         return now - self.now > 2 + 3 * self.interval
@@ -160,15 +181,19 @@ class NodeState:
         chosen = bool(table and table.chosen)
         if not chosen and not self.jobs:
             return True
-        if any(self.is_our_process(pid) for pid in device.holders):
+        if any(self.is_our_process(pid) for pid in device.users):
             return True
-        strangers = any(pid in self.processes.by_pid for pid in device.holders) or (chosen and device.holders)
-        return not (chosen or self.job) or (self.is_allocated(device) and not strangers)
+        if not chosen and not self.job:
+            return True
+        if chosen and device.holders:
+            return False
+        has_strangers = any(pid in self.processes.by_pid for pid in device.holders)
+        return self.is_allocated(device) and not has_strangers
 
     def trainer_of(self, device: Device) -> Trainer | None:
         """Of several holders, the one most likely to be doing the work."""
         known = self.processes.trainers
-        trainers = [known[pid] for pid in device.holders if pid in known]
+        trainers = [known[pid] for pid in device.users if pid in known]
         if len(trainers) < 2:
             return trainers[0] if trainers else None
         return max(

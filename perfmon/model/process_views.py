@@ -51,7 +51,7 @@ class _Listing:
         self._state = state = node.processes
         self._held: dict[int, list[Device]] = {}
         for device in node.devices.by_id.values():
-            for pid in device.holders:
+            for pid in {*device.holders, *device.users}:
                 self._held.setdefault(pid, []).append(device)
         self._trainer_of_worker = {
             worker.pid: pid for pid, trainer in state.trainers.items() for worker in trainer.family.workers

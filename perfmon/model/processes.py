@@ -47,6 +47,18 @@ class ProcessState:
         """When it started, on the samples' clock."""
         return self._table_time - (self.table.uptime - process.started) if self.table else 0.0
 
+    def sees_any(self, holders: tuple[int, ...]) -> bool:
+        """Whether one of a driver's PIDs is a process here."""
+        unseen = self.table.unseen if self.table else ()
+        return any(pid in self.by_pid and pid not in unseen for pid in holders)
+
+    def candidates(self) -> list[Process]:
+        """The processes that may be using a device whose holder cannot be seen."""
+        pids = self.table.candidates if self.table else ()
+        if pids is None:  # an early recording: take whichever were followed as trainers
+            pids = tuple(writes.pid for writes in self._times[-1][1].writes) if self._times else ()
+        return [self.by_pid[pid] for pid in pids if pid in self.by_pid]
+
     def add_table(self, time: float, table: Processes, holders: Set[int]) -> None:
         self._earlier = self.by_pid
         self._earlier_time = self._table_time

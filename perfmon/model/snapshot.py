@@ -2,7 +2,7 @@
 
 import msgspec
 
-from perfmon.causes import Cause
+from perfmon.causes import WARNINGS, Cause
 from perfmon.samples import Status
 from perfmon.samples.devices import DeviceStatus, MigInstance
 from perfmon.samples.progress import StepSource
@@ -33,6 +33,7 @@ class DeviceState(Word):
     STARTING = "starting"
     COMPILING = "compiling"
     RESTING = "resting"
+    IDLE = "idle"  # held and given no work, and nothing shows whether by design
     FREE = "free"
     OTHER = "other"  # held by a process that is not the job's
     UNKNOWN = "unknown"
@@ -65,6 +66,11 @@ class Finding(View, frozen=True, kw_only=True):
     suggested_workers: int | None = None
     expected_gain: float | None = None  # steps per second after the change, over those before
     period_seconds: float | None = None
+    mild: bool = False  # a steady loss that is too small to be a stall
+
+    @property
+    def is_warning(self) -> bool:
+        return self.mild or self.cause in WARNINGS
 
 
 class Verdict(View, frozen=True, kw_only=True):
@@ -109,6 +115,10 @@ class GpuView(View, frozen=True, kw_only=True):
     processes: tuple["HolderView", ...] | None = None
     mig_instances: tuple[MigInstance, ...] = ()
 
+    @property
+    def busy_percent(self) -> float | None:
+        return self.sm_percent
+
 
 class HolderView(View, frozen=True, kw_only=True):
     pid: int
@@ -133,6 +143,14 @@ class TileView(View, frozen=True, kw_only=True):
     pid: int | None = None
     user: str | None = None
     command: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.id.strip("/")
+
+    @property
+    def busy_percent(self) -> float | None:
+        return None if self.idle_percent is None else 100 - self.idle_percent
 
 
 class TrafficView(View, frozen=True, kw_only=True):
@@ -251,6 +269,10 @@ class NodeView(View, frozen=True, kw_only=True):
     processes: tuple[ProcessView, ...]
     findings: tuple[Finding, ...]
     collectors: tuple[CollectorView, ...]
+
+    @property
+    def devices(self) -> tuple[GpuView | TileView, ...]:
+        return (*self.gpus, *self.tiles)
 
 
 class Snapshot(View, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from perfmon.model.families import Family
 from perfmon.model.loader import Loader, ProbeInterval, Weighted, average, interval_between
 from perfmon.model.progress import Progress
-from perfmon.samples.processes import TrainerProbe, Writes
+from perfmon.samples.processes import Sockets, TrainerProbe, Writes
 
 KEEP_SECONDS = 16.0
 
@@ -42,6 +42,7 @@ class Trainer:
         self.worker_births: deque[float] = deque(maxlen=64)
         self.resident: deque[Resident] = deque(maxlen=60)
         self.probe: TrainerProbe | None = None  # the latest
+        self.sockets: Sockets | None = None  # as last read
         self._probed_at = 0.0
 
     @property
@@ -62,6 +63,7 @@ class Trainer:
         self.probe = probe
         self._probed_at = time
         self.denied = probe.denied
+        self.sockets = probe.sockets or self.sockets
         if not previous or missed_one or not probe.looks or seconds <= 0:
             return
         self.intervals.append(interval_between(previous, probe, time, seconds, cpu))
@@ -77,7 +79,7 @@ class Trainer:
             weight = interval.seconds * (weigh(interval) if weigh else 1)
             if weight > 0:
                 weighted.append(Weighted(interval, weight))
-        return average(weighted) if weighted else None
+        return average(weighted, self.family.guessed) if weighted else None
 
     def written(self, start: float, end: float) -> Written | None:
         """Over the readings that enclose a span."""

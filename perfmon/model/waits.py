@@ -15,6 +15,7 @@ class Wait(Word):
     SOCKET = "socket"
     CHILD = "child"  # a subprocess or a pipe
     TIMER = "timer"
+    DRIVER = "driver"  # a lock of the GPU's driver
     ASLEEP = "asleep"  # for a reason that is not known
 
 
@@ -22,7 +23,7 @@ Shares = dict[Wait, float]
 
 # Names vary by kernel, so each kind is matched by fragments. The first match counts.
 _FRAGMENTS = {
-    Wait.INPUT: ("ep_poll", "epoll", "inet_csk_accept", "n_tty_read"),
+    Wait.INPUT: ("ep_poll", "epoll", "inet_csk_accept", "sys_accept", "n_tty_read"),
     # Lustre and FUSE wait in states S and I, not D.
     Wait.DISK: (
         "nfs",
@@ -37,11 +38,13 @@ _FRAGMENTS = {
     ),
     Wait.POLL: ("poll", "do_select", "unix_stream_"),
     Wait.FUTEX: ("futex",),
-    Wait.SOCKET: ("wait_woken", "sk_wait", "tcp_", "inet_wait", "skb_wait"),
+    Wait.SOCKET: ("wait_woken", "sk_wait", "tcp_", "inet_wait", "skb_wait", "sys_recv"),
     Wait.CHILD: ("do_wait", "wait4", "pipe_read", "pipe_wait", "vfork", "kernel_clone"),
     Wait.TIMER: ("nanosleep",),
 }
+# These sleep in state D too, and are not storage.
 _MEMORY_LOCKS = ("rwsem", "vma_")
+_DRIVER_LOCKS = ("os_acquire_", "uvm_", "nv_", "amdgpu_", "kfd_", "dma_fence")
 
 
 @lru_cache(maxsize=512)
@@ -52,6 +55,8 @@ def kind_of(look: str) -> Wait:
         return Wait.RUNNING
     if state in ("T", "t"):
         return Wait.STOPPED
+    if wchan.startswith(_DRIVER_LOCKS):
+        return Wait.DRIVER
     kind = _kind_by_name(wchan)
     if state not in ("D", "I") or kind == Wait.CHILD:  # vfork waits in D too
         return kind

@@ -9,6 +9,9 @@ from typing import ClassVar, NamedTuple
 from perfmon.samples.record import Reading, Record
 from perfmon.words import Word
 
+UNLISTED_BUSY_PERCENT = 15  # a desktop or a driver's own work is less
+UNLISTED_BYTES = 2 << 30  # and so is the memory that a driver reserves
+
 
 class DeviceStatus(Word):
     OK = "ok"
@@ -77,6 +80,14 @@ class Gpu(Record, frozen=True):
         return tuple(computing or [pid for instance in self.mig_instances for pid in instance.pids])
 
     @property
+    def is_used_unlisted(self) -> bool:
+        """It works or has memory in use, and the driver lists nothing that could account for it."""
+        if self.processes or self.mig_instances or self.vacant:
+            return False
+        used = self.memory_used_bytes or 0
+        return (self.sm_percent or 0) >= UNLISTED_BUSY_PERCENT or used >= UNLISTED_BYTES
+
+    @property
     def brakes(self) -> tuple[str, ...]:
         return tuple(reason for reason in self.clock_reasons if reason in BRAKES)
 
@@ -136,7 +147,10 @@ class Tile(Record, frozen=True):
     status: ClassVar[DeviceStatus] = DeviceStatus.OK
     brakes: ClassVar[tuple[str, ...]] = ()
     vacant: ClassVar[bool] = False
+    is_used_unlisted: ClassVar[bool] = False
     # What sntilestat does not tell.
+    recent_sm_percent: ClassVar[tuple[int, ...]] = ()
+    recent_seconds: ClassVar[float] = 0.0
     note: ClassVar[None] = None
     pci_address: ClassVar[None] = None
     processes: ClassVar[None] = None

@@ -1,6 +1,17 @@
 """Readings of the watched processes: a slow table, a fast column of times, and close looks."""
 
 from perfmon.samples.record import Reading, Record
+from perfmon.words import Word
+
+
+class Library(Word):
+    TORCH = "torch"
+    TENSORFLOW = "tensorflow"
+    DALI = "dali"
+    JAX = "jax"
+    TRANSFORMERS = "transformers"  # it is loaded; the loop may still be the user's own
+    TRAINER = "trainer"  # Transformers' Trainer, known by its flags
+    LIGHTNING = "lightning"
 
 
 class Process(Record, frozen=True):
@@ -23,6 +34,7 @@ class Process(Record, frozen=True):
     written_bytes: int | None = None
     watched: bool = True  # False: listed only because it is busy
     distributed: bool = False  # it has joined a torch.distributed group; read only of trainers
+    libraries: tuple[str, ...] = ()  # of Library; read only of trainers
 
 
 class Processes(Reading, frozen=True, tag="processes"):
@@ -32,6 +44,9 @@ class Processes(Reading, frozen=True, tag="processes"):
     processes: tuple[Process, ...]
     unseen: tuple[int, ...] = ()  # holders of a device that have no matching process here
     chosen: bool = False  # the user named the processes, so other holders are not theirs
+    dead: tuple[int, ...] = ()  # those of `unseen` that are known to have ended
+    # Processes that use a device, though the driver does not name them. None: they were not looked for.
+    candidates: tuple[int, ...] | None = None
 
 
 class Writes(Record, frozen=True, array_like=True):
@@ -54,21 +69,41 @@ class WorkerProbe(Record, frozen=True, array_like=True):
     major_faults: int
 
 
+class ThreadProbe(Record, frozen=True, array_like=True):
+    id: int
+    cpu_ms: int
+    queued_ms: int
+    runs: int  # how often it was given a core
+
+
+class Sockets(Record, frozen=True, array_like=True):
+    """Counts of a process's TCP sockets."""
+
+    listening: int
+    outgoing: int
+
+
 class TrainerProbe(Record, frozen=True):
     """Where threads were found at each look since the last reading, as counts of "STATE wchan"."""
 
     pid: int
-    looks: dict[str, int]  # the main thread
+    looks: dict[str, int]  # the thread that runs the loop
     queued_ms: int | None = None
     pin_cpu_ms: int | None = None  # of PyTorch's pin-memory thread; None where there is none
     workers: tuple[WorkerProbe, ...] = ()
     worker_looks: dict[str, int] = {}  # of the workers that have lately done anything
     ready_batches: int | None = None  # finished and undelivered, in one worker
     denied: bool = False  # wchan may not be read
+    loop_thread: int | None = None  # its id, where it is not the main thread
+    loop_cpu_ms: int | None = None
+    loop_wakeups: int | None = None
+    threads: tuple[ThreadProbe, ...] = ()  # the others that are at work, where there are no named workers
+    thread_looks: dict[str, int] = {}
+    sockets: Sockets | None = None  # read only where the loop may be waiting for one
 
 
 class Probes(Reading, frozen=True, tag="probes"):
-    """Taken only while there is idle time to explain."""
+    """Taken only while a device has idle time to explain, or seems to spin."""
 
     seconds: float
     trainers: tuple[TrainerProbe, ...]

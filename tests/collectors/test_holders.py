@@ -10,7 +10,7 @@ import pytest
 CONTAINER = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 PROGRAM = """
 import json, subprocess, sys
-from perfmon.collectors.holders import is_local_holder
+from perfmon.collectors.processes.holders import is_local_holder
 
 with open(sys.argv[1], "w") as device:
     holder = subprocess.Popen(["sleep", "60"], stdin=device)

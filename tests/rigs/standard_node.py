@@ -169,6 +169,7 @@ class SimulatedNode:
             rank=trainer if self.in_step else None,
             launch="simulated" if self.in_step else None,
             cpu_user_seconds=cpu_ms / 1000,
+            libraries=() if worker else ("torch",),
         )
 
     def _probe(self, trainer, second):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from perfmon.collectors.system import procfs
 
@@ -24,7 +25,15 @@ def _is_listable(pid: int) -> bool:
     return bool((stat := procfs.stat(pid)) and stat.is_user_process)
 
 
-class Census:
+class _Suspect(NamedTuple):
+    """A process that was seen to use CPU time, as it last stood."""
+
+    time: float
+    cpu_ms: int
+    cores: float
+
+
+class BusiestProcesses:
     """Visits a slice of all processes each round, and keeps an eye on the new and the busy ones."""
 
     def __init__(self) -> None:
@@ -33,7 +42,7 @@ class Census:
         self._listed_at = 0.0
         self._last_pid = 0
         self._rounds = 0
-        self._suspects: dict[int, tuple[float, int, float]] = {}  # time, CPU and share at the last look
+        self._suspects: dict[int, _Suspect] = {}
         self._busy_at: dict[int, float] = {}
 
     def busiest(self, uid: int | None, interval: float, skip: set[int]) -> list[int]:
@@ -42,15 +51,25 @@ class Census:
         self._rounds += 1
         self._follow_suspects(now)
         for pid in self._next_visits(now, interval):
-            if pid in skip or pid in self._suspects or (used := procfs.cpu_ms(pid)) is None:
-                continue
-            before, self._seen[pid] = self._seen.get(pid), used
-            changed = used != before and (before is not None or self._rounds > 1)
-            if changed and (uid is None or procfs.owner(pid) == uid) and _is_listable(pid):
-                share = (used - (before or 0)) / 1000 / interval if self._rounds == 2 else 0.0
-                self._suspects[pid], self._busy_at[pid] = (now, used, share), now - FORGET_SECONDS + interval
-        ranked = sorted(self._suspects, key=lambda pid: -self._suspects[pid][2])
-        return [pid for pid in ranked if pid not in skip and self._suspects[pid][2] > 0][:BUSIEST]
+            if pid not in skip and pid not in self._suspects:
+                self._visit(pid, uid, now, interval)
+        ranked = sorted(self._suspects, key=lambda pid: -self._suspects[pid].cores)
+        return [pid for pid in ranked if pid not in skip and self._suspects[pid].cores > 0][:BUSIEST]
+
+    def _visit(self, pid: int, uid: int | None, now: float, interval: float) -> None:
+        used = procfs.cpu_ms(pid)
+        if used is None:
+            return
+        before = self._seen.get(pid)
+        self._seen[pid] = used
+        if used == before or self._rounds == 1:
+            return
+        if (uid is not None and procfs.owner(pid) != uid) or not _is_listable(pid):
+            return
+        # Only the first two passes are exactly an interval apart.
+        cores = (used - (before or 0)) / 1000 / interval if self._rounds == 2 else 0.0
+        self._suspects[pid] = _Suspect(now, used, cores)
+        self._busy_at[pid] = now - FORGET_SECONDS + interval  # it has one more round to prove busy
 
     def _follow_suspects(self, now: float) -> None:
         for pid, (then, before, share) in list(self._suspects.items()):
@@ -63,7 +82,7 @@ class Census:
                 self._seen[pid] = used or 0
             else:
                 smooth = (share + latest) / 2 if share or latest >= BUSY_SHARE else 0.0
-                self._suspects[pid] = (now, used, smooth)
+                self._suspects[pid] = _Suspect(now, used, smooth)
 
     def _next_visits(self, now: float, interval: float) -> list[int]:
         newest, previous = procfs.last_pid(), self._last_pid

@@ -1,33 +1,52 @@
-"""Who holds the devices on the board, and whose devices have idle time."""
+"""Who holds the devices, and whose devices are worth a close look."""
 
 import os
+from collections.abc import Collection, Iterator
 
+from perfmon.collectors.accelerators import device_files
 from perfmon.collectors.base import Board
 from perfmon.collectors.system import procfs
-from perfmon.samples.devices import Gpus, Tiles
+from perfmon.model.power import may_spin
+from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
 
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
-_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd")
-_RECENT_SAMPLES = 12
+_RECENT_SAMPLES = 12  # two seconds of NVML's
+
+
+def _devices(board: Board) -> Iterator[Gpu | Tile]:
+    for gpus in board.all(Gpus):
+        yield from gpus.gpus
+    for tiles in board.all(Tiles):
+        yield from tiles.tiles
+
+
+def idle_percent(device: Gpu | Tile) -> float | None:
+    """A device that may be spinning in a collective counts as wholly idle."""
+    if may_spin(device):
+        return 100.0
+    recent = device.recent_sm_percent[-_RECENT_SAMPLES:]
+    busy = sum(recent) / len(recent) if recent else device.busy_percent
+    return None if busy is None else 100 - busy
 
 
 def holders_idle_percent(board: Board) -> dict[int, float | None]:
     """By PID: the idle share of the idlest device that it holds, or None where that is unknown."""
-    held: list[tuple[int, float | None]] = []
-    for reading in board.all(Gpus):
-        for gpu in reading.gpus:
-            recent = gpu.recent_sm_percent[-_RECENT_SAMPLES:]
-            busy = sum(recent) / len(recent) if recent else gpu.sm_percent
-            idle = None if busy is None else 100 - busy
-            held += [(process.pid, idle) for process in gpu.processes or () if not process.graphics]
-            held += [(pid, None) for instance in gpu.mig_instances for pid in instance.pids]
-    for tiles in board.all(Tiles):
-        held += [(tile.pid, tile.idle_percent) for tile in tiles.tiles if tile.pid]
     idlest: dict[int, float | None] = {}
-    for pid, idle in held:
-        before = idlest.get(pid)
-        idlest[pid] = idle if before is None else max(before, idle or 0)
+    for device in _devices(board):
+        idle = idle_percent(device)
+        for pid in device.holders:
+            before = idlest.get(pid)
+            idlest[pid] = idle if before is None else max(before, idle or 0)
     return idlest
+
+
+def held_by_unseen(board: Board, local: Collection[int]) -> list[Gpu | Tile]:
+    """The devices that are in use, though the driver names no process that is here."""
+    return [
+        device
+        for device in _devices(board)
+        if not any(pid in local for pid in device.holders) and (device.holders or device.is_used_unlisted)
+    ]
 
 
 def is_local_holder(pid: int) -> bool:
@@ -35,7 +54,19 @@ def is_local_holder(pid: int) -> bool:
     stat = procfs.stat(pid)
     if not stat or not stat.is_user_process:
         return False
-    drivers = [path for path in _DRIVER_FILES if os.path.exists(path)]
-    if not drivers or os.stat("/proc/self/ns/pid").st_ino == _FIRST_PID_NAMESPACE:
+    drivers = device_files()
+    if not drivers or _in_first_namespace():
         return True
     return any(path in drivers for path in procfs.open_files(pid) or ())
+
+
+def is_dead(pid: int) -> bool:
+    """A zombie; or no process at all, where every process can be seen."""
+    stat = procfs.stat(pid)
+    if stat:
+        return stat.state == "Z"
+    return _in_first_namespace() and procfs.stat(1) is not None  # hidepid hides the first process too
+
+
+def _in_first_namespace() -> bool:
+    return os.stat("/proc/self/ns/pid").st_ino == _FIRST_PID_NAMESPACE

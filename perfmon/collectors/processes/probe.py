@@ -1,170 +1,210 @@
-"""The close look: where trainers and their workers are, ten times a second."""
+"""Probes: where trainers, their workers and their threads are, ten times a second."""
 
 import random
 import threading
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from perfmon.collectors.processes.signals import Tasks
+from perfmon.collectors.processes.sockets import SocketWatch
+from perfmon.collectors.processes.threads import Threads
 from perfmon.collectors.system import procfs
+from perfmon.collectors.system.threads import expect_end
 from perfmon.model.families import Family
 from perfmon.samples.processes import Probes, TrainerProbe, WorkerProbe
 
-LOOKS_PER_SECOND = 10
-WORKER_LOOKS = 16  # at each look, shared among the trainers
-ACTIVE_MS = 2
+LOOKS_PER_SECOND = 10  # at 5, a healthy loop's chance waits overlap those of a starved one
+WORKER_LOOKS, MOST_WORKER_LOOKS = 16, 4  # at each look: in all, and for one trainer
+ACTIVE_MS = 2  # an idle worker wakes every 5 s, and uses less
 ACTIVE_SECONDS = 3.0
 THREAD_LIST_SECONDS = 5.0
 BATCH_FILE = "/dev/shm/torch_"
+_STATE, _MAJOR_FAULTS = 0, 9  # fields of /proc/PID/stat, after the name
+
+
+class _Identity(NamedTuple):
+    pid: int
+    started: float
+
+
+class _WorkerUse(NamedTuple):
+    cpu_ms: int
+    active_at: float
 
 
 class _Target:
     """One trainer, and what was seen of it since the last reading."""
 
     def __init__(self, family: Family, files: procfs.KeptOpen) -> None:
-        self.family = family
-        self._files = files
-        self.looks: Counter[str] = Counter()
-        self.worker_looks: Counter[str] = Counter()
-        self._active = [worker.pid for worker in family.workers]
-        self._progress: dict[int, tuple[int, float]] = {}  # CPU time, and when it last moved
-        self._turn = 0
-        self._listed_at = 0.0
-        self._threads: dict[int, list[str]] = {}
-        self._autograd: list[str] = []
-        self._pin: str | None = None
+        pid = family.trainer.pid
         # For another user's process wchan reads "0" with no error, so ask a file that does refuse.
-        self.denied = procfs.io(family.trainer.pid) is None
+        self._denied = procfs.io(pid) is None
+        self._files = files
+        self._tasks = Tasks(files, self._denied)
+        self._threads = Threads(pid, self._tasks)
+        self._sockets = SocketWatch(pid)
+        self._looks: Counter[str] = Counter()
+        self._worker_looks: Counter[str] = Counter()
+        self._thread_looks: Counter[str] = Counter()
+        self._active_workers: list[int] = []
+        self._worker_use: dict[int, _WorkerUse] = {}
+        self._worker_tasks: dict[int, list[str]] = {}
+        self._listed_at = 0.0
+        self._turn = 0
 
-    def _state(self, task: str) -> str:
-        data = self._files.read(f"{task}/stat")
-        return chr(data[data.rfind(b")") + 2]) if data else ""
-
-    def _where(self, pid: int) -> str:
-        task = f"/proc/{pid}/task/{pid}"
-        state = self._state(task)
-        if state in ("R", "") or self.denied:
-            return state
-        wchan = self._files.read(f"{task}/wchan").decode(errors="replace")
-        return state if wchan in ("0", "") else f"{state} {wchan}"
-
-    def look(self, workers: int) -> None:
-        where = self._where(self.family.trainer.pid)
-        # In backward() the main thread sleeps on a futex, as it does for a pinned batch.
-        if "futex" in where and any(self._state(task) == "R" for task in self._autograd):
+    def look(self, others: int) -> None:
+        """At the loop, and at that many of the workers and of the threads, in turn."""
+        threads = self._threads
+        where = self._tasks.look(threads.task(threads.loop))
+        # In backward() the loop sleeps on a futex, as it does for a pinned batch.
+        if "futex" in where and any(self._tasks.state(task) == "R" for task in threads.autograd):
             where = "R autograd"
-        if where:
-            self.looks[where] += 1
-        for _ in range(min(workers, len(self._active))):
-            self._turn += 1
-            if where := self._where(self._active[self._turn % len(self._active)]):
-                self.worker_looks[where] += 1
-
-    def _list_threads(self) -> None:
-        pid = self.family.trainer.pid
-        self._threads = {}
-        names = {task: procfs.read_bytes(f"{task}/comm") for task in self._tasks(pid)}
-        self._autograd = [task for task, name in names.items() if name.startswith(b"pt_autograd")]
-        self._pin = next((task for task, name in names.items() if name.startswith(b"pt_data_pin")), None)
-
-    def _tasks(self, pid: int) -> list[str]:
-        if pid not in self._threads:
-            self._threads[pid] = [
-                f"/proc/{pid}/task/{tid}" for tid in procfs.list_folder(f"/proc/{pid}/task")
-            ]
-        return self._threads[pid]
-
-    def _schedstat_ms(self, tasks: Sequence[str], field: int) -> int | None:
-        rows = [words for task in tasks if (words := self._files.read(f"{task}/schedstat").split())]
-        return sum(int(words[field]) for words in rows) // 1_000_000 if rows else None
+        self._looks[where] += 1
+        for place in range(others):
+            turn = self._turn + place
+            if place < len(self._active_workers):
+                worker = self._active_workers[turn % len(self._active_workers)]
+                self._worker_looks[self._tasks.look(f"/proc/{worker}/task/{worker}")] += 1
+            if place < len(threads.active):
+                thread = threads.active[turn % len(threads.active)]
+                self._thread_looks[self._tasks.look(threads.task(thread))] += 1
+        self._turn += others
 
     def take(self, cpu_ms: Mapping[int, int], now: float, family: Family) -> TrainerProbe:
-        if now - self._listed_at > THREAD_LIST_SECONDS or len(family.workers) != len(self._progress):
-            self._listed_at = now
-            self._list_threads()
-        self.family = family
-        pid = family.trainer.pid
-        workers, active, progress = [], [], {}
-        for worker in family.workers:
-            fields = self._files.read(f"/proc/{worker.pid}/stat").rpartition(b") ")[2].split(None, 10)
-            used = cpu_ms.get(worker.pid, 0)
-            before, moved_at = self._progress.get(worker.pid, (used, now))
-            if used - before >= ACTIVE_MS or fields[:1] in ([b"R"], [b"D"]):
-                moved_at = now
-            progress[worker.pid] = (used, moved_at)
-            if now - moved_at <= ACTIVE_SECONDS:
-                active.append(worker.pid)
-            if len(fields) > 9:
-                queued = self._schedstat_ms(self._tasks(worker.pid), 1)
-                workers.append(WorkerProbe(worker.pid, queued, int(fields[9])))
-        self._progress, self._active = progress, active or list(progress)
-        probe = TrainerProbe(
-            pid=pid,
-            looks=dict(self.looks),
-            queued_ms=self._schedstat_ms([f"/proc/{pid}/task/{pid}"], 1),
-            pin_cpu_ms=self._schedstat_ms([self._pin], 0) if self._pin else None,
-            workers=tuple(workers),
-            worker_looks=dict(self.worker_looks),
-            ready_batches=self._ready_batches(),
-            denied=self.denied,
+        threads = self._threads
+        at_work = threads.update(family, now)
+        workers = self._probe_workers(family, cpu_ms, now)
+        loop = self._tasks.schedule(threads.task(threads.loop))
+        pin = self._tasks.schedule(threads.pin) if threads.pin else None
+        never_ran = bool(self._looks) and "R" not in self._looks
+        ready_batches = self._ready_batches()
+        return TrainerProbe(
+            pid=family.trainer.pid,
+            looks=_drain(self._looks),
+            queued_ms=loop.queued_ms if loop else None,
+            pin_cpu_ms=pin.running_ms if pin else None,
+            workers=workers,
+            worker_looks=_drain(self._worker_looks),
+            ready_batches=ready_batches,
+            denied=self._denied,
+            loop_thread=None if threads.loop == threads.pid else threads.loop,
+            loop_cpu_ms=loop.running_ms if loop else None,
+            loop_wakeups=self._tasks.wakeups(threads.task(threads.loop)),
+            threads=at_work,
+            thread_looks=_drain(self._thread_looks),
+            sockets=self._sockets.read(now) if never_ran or not family.workers else None,
         )
-        self.looks.clear()
-        self.worker_looks.clear()
-        return probe
+
+    def _probe_workers(
+        self, family: Family, cpu_ms: Mapping[int, int], now: float
+    ) -> tuple[WorkerProbe, ...]:
+        if now - self._listed_at > THREAD_LIST_SECONDS:
+            self._listed_at = now
+            self._worker_tasks = {}
+        before = self._worker_use
+        self._worker_use = {}
+        probes = []
+        for worker in family.workers:
+            pid = worker.pid
+            fields = self._files.read(f"/proc/{pid}/stat").rpartition(b") ")[2].split(None, _MAJOR_FAULTS + 1)
+            if len(fields) <= _MAJOR_FAULTS:
+                continue
+            used = cpu_ms.get(pid, 0)
+            earlier = before.get(pid, _WorkerUse(used, now))
+            is_active = used - earlier.cpu_ms >= ACTIVE_MS or fields[_STATE] in (b"R", b"D")
+            self._worker_use[pid] = _WorkerUse(used, now if is_active else earlier.active_at)
+            probes.append(WorkerProbe(pid, self._queued_ms(pid), int(fields[_MAJOR_FAULTS])))
+        active = [pid for pid, use in self._worker_use.items() if now - use.active_at <= ACTIVE_SECONDS]
+        self._active_workers = active or list(self._worker_use)
+        return tuple(probes)
+
+    def _queued_ms(self, pid: int) -> int | None:
+        """Of all of a worker's threads."""
+        if pid not in self._worker_tasks:
+            folder = f"/proc/{pid}/task"
+            self._worker_tasks[pid] = [f"{folder}/{thread}" for thread in procfs.list_folder(folder)]
+        schedules = list(filter(None, map(self._tasks.schedule, self._worker_tasks[pid])))
+        return sum(schedule.queued_ns for schedule in schedules) // 1_000_000 if schedules else None
 
     def _ready_batches(self) -> int | None:
         """Asked only of sleeping workers, to tell those with work done from those that are stuck."""
-        running = self.worker_looks["R"]
-        if not self._active or self._pin or running * 2 >= sum(self.worker_looks.values()):
+        mostly_running = 2 * self._worker_looks["R"] >= self._worker_looks.total()
+        if not self._active_workers or self._threads.pin or mostly_running:
             return None
-        files = procfs.open_files(random.choice(self._active))
+        files = procfs.open_files(random.choice(self._active_workers))
         return None if files is None else sum(path.startswith(BATCH_FILE) for path in files)
 
 
+def _drain(looks: Counter[str]) -> dict[str, int]:
+    """Empty it, and give its counts without the looks at threads that had ended."""
+    counts = {look: count for look, count in looks.items() if look}
+    looks.clear()
+    return counts
+
+
 class Prober:
-    """Its thread sleeps while there is no trainer to look at."""
+    """Its thread runs only while there is a trainer to look at."""
 
     def __init__(self) -> None:
         self._files = procfs.KeptOpen()
-        self._targets: dict[tuple[int, float], _Target] = {}
+        self._targets: dict[_Identity, _Target] = {}
         self._lock = threading.Lock()
-        self._wanted = threading.Event()
         self._thread: threading.Thread | None = None
+        self._stopping = threading.Event()
         self._taken_at = 0.0
         self._pids: set[int] = set()
 
     def take(self, families: Sequence[Family], cpu_ms: Mapping[int, int]) -> Probes | None:
         """Hand over what was seen, and from now on look at `families`."""
-        if not families and not self._targets:
+        if not families:
+            self._stopping.set()
             return None
         now = time.monotonic()
+        if self._thread and self._stopping.is_set():
+            self._thread.join()
+            self._thread = None
         with self._lock:
-            pids = {process.pid for family in families for process in (family.trainer, *family.workers)}
-            if not self._pids <= pids:
-                self._files.close()
-            self._pids = pids
-            before, self._targets = self._targets, {}
-            probes = []
-            for family in families:
-                key = (family.trainer.pid, family.trainer.started)
-                target = self._targets[key] = before.get(key) or _Target(family, self._files)
-                probes.append(target.take(cpu_ms, now, family))
-        seconds, self._taken_at = now - self._taken_at if before else 0.0, now
-        if not families:
-            self._wanted.clear()
-            return None
+            before = self._targets
+            probes = self._retarget(families, cpu_ms, now)
+        seconds = now - self._taken_at if before else 0.0
+        self._taken_at = now
         if not self._thread:
+            self._stopping.clear()
             self._thread = threading.Thread(target=self._look, daemon=True)
             self._thread.start()
-        self._wanted.set()
-        return Probes(round(seconds, 3), tuple(probes))
+        return Probes(round(seconds, 3), probes)
+
+    def _retarget(
+        self, families: Sequence[Family], cpu_ms: Mapping[int, int], now: float
+    ) -> tuple[TrainerProbe, ...]:
+        pids = {process.pid for family in families for process in (family.trainer, *family.workers)}
+        if not self._pids <= pids:
+            self._files.close()
+        self._pids = pids
+        before = self._targets
+        self._targets = {}
+        probes = []
+        for family in families:
+            identity = _Identity(family.trainer.pid, family.trainer.started)
+            target = self._targets[identity] = before.get(identity) or _Target(family, self._files)
+            probes.append(target.take(cpu_ms, now, family))
+        return tuple(probes)
 
     def stop(self) -> None:
-        self._wanted.clear()
+        """Does not block. The thread closes the files as it ends."""
+        self._stopping.set()
+        if self._thread:
+            expect_end(self._thread)
 
     def _look(self) -> None:
-        while self._wanted.wait():
-            time.sleep(random.uniform(0.5, 1.5) / LOOKS_PER_SECOND)  # never in step with the job's loop
+        # The jitter keeps it out of step with the job's loop.
+        while not self._stopping.wait(random.uniform(0.5, 1.5) / LOOKS_PER_SECOND):
             with self._lock:
+                others = max(1, min(MOST_WORKER_LOOKS, WORKER_LOOKS // len(self._targets)))
                 for target in self._targets.values():
-                    target.look(max(1, min(4, WORKER_LOOKS // len(self._targets))))
+                    target.look(others)
+        with self._lock:
+            self._targets = {}
+            self._files.close()

@@ -7,6 +7,7 @@ import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 
+from perfmon.collectors.processes.libraries import libraries_of
 from perfmon.collectors.system import procfs
 from perfmon.collectors.system.limits import Limits
 from perfmon.samples.processes import Process
@@ -78,6 +79,12 @@ def _is_distributed(pid: int, started: float, threads: int) -> bool:
     return any(name.startswith(_GROUP_THREADS) for name in names)
 
 
+@lru_cache(maxsize=64)
+def _libraries(pid: int, started: float, command: str, doublings: int) -> tuple[str, ...]:
+    """A young process is still importing, so it is asked again each time that its age has doubled."""
+    return libraries_of(pid, command)
+
+
 def _affinity(pid: int) -> str | None:
     try:
         return _ranges(frozenset(os.sched_getaffinity(pid)))
@@ -97,7 +104,8 @@ class ProcessTable:
     def describe(self, pids: dict[int, bool], roots: set[int]) -> tuple[Process, ...]:
         """`pids` says for each process whether it is watched. Only `roots` get the dearer reads."""
         known, self._lasting = self._lasting, {}
-        settled = procfs.uptime() - SETTLED_SECONDS
+        uptime = procfs.uptime()
+        settled = uptime - SETTLED_SECONDS
         quotas: dict[bytes, float | None] = {}
         processes = []
         for pid, watched in sorted(pids.items()):
@@ -109,11 +117,14 @@ class ProcessTable:
             if stat.started < settled:
                 self._lasting[key] = lasting
             quota = None
+            libraries: tuple[str, ...] = ()
             if pid in roots:
                 cgroups = procfs.read_bytes(f"/proc/{pid}/cgroup")
                 if cgroups not in quotas:
                     quotas[cgroups] = Limits(pid).quota_cores()
                 quota = quotas[cgroups]
+                doublings = int(uptime - stat.started).bit_length()
+                libraries = _libraries(pid, stat.started, lasting.command, doublings)
             io = procfs.io(pid) if watched else None
             processes.append(
                 Process(
@@ -136,6 +147,7 @@ class ProcessTable:
                     written_bytes=io.written if io else None,
                     watched=watched,
                     distributed=pid in roots and _is_distributed(pid, stat.started, stat.threads),
+                    libraries=libraries,
                 )
             )
         return tuple(processes)

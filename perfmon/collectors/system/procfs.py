@@ -66,6 +66,8 @@ class KeptOpen:
                 descriptor = self._descriptors[path] = os.open(path, os.O_RDONLY)
             return os.pread(descriptor, 1024, 0)
         except OSError:
+            if path in self._descriptors:  # its thread has ended
+                os.close(self._descriptors.pop(path))
             return b""
 
     def close(self) -> None:
@@ -148,6 +150,27 @@ class Io(NamedTuple):
 def io(pid: int) -> Io | None:
     words = read_bytes(f"/proc/{pid}/io").split()
     return Io(int(words[3]), int(words[9]), int(words[11])) if len(words) > 11 else None
+
+
+class Schedule(NamedTuple):
+    """A thread's life so far, from its `schedstat`."""
+
+    running_ns: int
+    queued_ns: int  # waiting for a core
+    runs: int
+
+    @property
+    def running_ms(self) -> int:
+        return self.running_ns // 1_000_000
+
+    @property
+    def queued_ms(self) -> int:
+        return self.queued_ns // 1_000_000
+
+
+def parse_schedule(data: bytes) -> Schedule | None:
+    words = data.split()
+    return Schedule(int(words[0]), int(words[1]), int(words[2])) if len(words) == 3 else None
 
 
 def open_files(pid: int) -> list[str] | None:

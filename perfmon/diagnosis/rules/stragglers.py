@@ -1,228 +1,259 @@
 """Ranks that wait for another. They spin while they wait, so the slow one looks the least busy."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from statistics import median_high
+from typing import NamedTuple
+
+import msgspec
 
 from perfmon.causes import PERIODIC, Cause
-from perfmon.diagnosis.claims import UNNAMED, Claim, Subject, Topic
+from perfmon.diagnosis.claims import UNNAMED, Claim, Loss, Subject, Topic
 from perfmon.diagnosis.node import NodeDiagnosis
-from perfmon.diagnosis.stall import StallWatch
-from perfmon.diagnosis.trainers import LEAST_LOOK_SECONDS
-from perfmon.model.devices import name_devices
-from perfmon.model.node import NodeState
+from perfmon.diagnosis.runs import Rank, are_one_run, find_launches, name_ranks_devices, spans_nodes
+from perfmon.diagnosis.trainers import EVIDENCE_SECONDS, LEAST_LOOK_SECONDS
 from perfmon.model.snapshot import Finding
-from perfmon.model.trainer import Trainer
-from perfmon.samples.devices import Gpu
 from perfmon.text import plural
 from perfmon.units import share
 
-IDLE_POWER_SHARE = 0.1  # of the limit: about what a GPU draws doing nothing
-COLLECTIVE_POWER_SHARE = 0.12  # and what spinning in a collective may add
-SPINNING_EFFORT = 0.05
 BUSY_SHARE = 0.85
+ALIKE_BUSY_SHARE = 0.15  # a peer that sleeps while it waits is idle about as much as the slow rank
+HIGHEST_IDLE_SHARE = 0.5  # of a part-loaded device's power: stands in for idle power until that is seen
+# Shares of the limit: noise; the most that spinning adds; the least that work adds to an idle device.
+POWER_NOISE, SPINNING_POWER, WORKING_POWER = 0.02, 0.24, 0.3
+LIGHTER_SHARE = 0.7  # of the slow device's power: a peer that draws less does other work
+BARELY_BUSY_SHARE = 0.1
+MEMORY_NOISE_PERCENT = 2
+# One rank is overworked when its power above idle, or its memory traffic, is this many times the others'.
 HARDER_FACTOR = 1.6
+NEAR_TOP_SHARE = 0.85
+LEAST_TOP_EFFORT, LEAST_TOP_MEMORY_PERCENT = 0.25, 15
+MORE_WATTS_FACTOR = 1.15  # memory traffic counts only if power, where known, agrees this far
+LEAST_READINGS = 4
 _WAITS_UNEXPLAINED = (UNNAMED, Cause.WORKERS_BLOCKED)
 
 
-@dataclass(frozen=True, eq=False)
-class Rank:
-    node: NodeState
-    trainer: Trainer | None
-    watch: StallWatch
-    key: object
-
-    @property
-    def number(self) -> int | None:
-        return self.trainer.family.trainer.rank if self.trainer else None
-
-    @property
-    def busy(self) -> float:
-        activity = self.watch.device.activity
-        return 1 - (activity.idle_share(activity.end - 6, activity.end) or 0.0)
-
-    @property
-    def effort(self) -> float | None:
-        """Its power above idle, as a share of its limit."""
-        gpus = [gpu for gpu in self.watch.device.readings if isinstance(gpu, Gpu)]
-        shares = [
-            gpu.power_watts / gpu.power_limit_watts
-            for gpu in gpus
-            if gpu.power_watts and gpu.power_limit_watts
-        ]
-        return max(0.0, sum(shares) / len(shares) - IDLE_POWER_SHARE) if len(shares) > 1 else None
-
-
-def _are_one_run(ranks: list[Rank]) -> bool:
-    """Experiments started from one batch script all inherit its rank, so the numbers must differ."""
-    if all(rank.trainer and rank.trainer.family.trainer.distributed for rank in ranks):
-        return len({(rank.node.name, rank.key) for rank in ranks}) > 1
-    numbers = {rank.number for rank in ranks}
-    return None not in numbers and len(numbers) == len({(rank.node.name, rank.key) for rank in ranks}) > 1
-
-
-def _launch(node: NodeState, trainer: Trainer | None, key: object) -> object:
-    """The same for ranks that work together, as far as can be told."""
-    if not trainer:
-        if node.job:
-            return ("job", node.job.id)
-        return key if node.processes.table else node.name  # a vendor's log has no processes to tell by
-    process = trainer.family.trainer
-    # Rank 0 may have started the others, as in Lightning. Only they then have the launch's variables.
-    others = (other.family.trainer for other in node.processes.trainers.values())
-    if launch := next((p.launch for p in others if p.parent == process.pid and p.launch), process.launch):
-        return launch
-    if process.parent in node.processes.trainers:
-        process = node.processes.by_pid[process.parent]
-    script = re.sub(r"\d+", "", process.command).split()[:2]
-    return (node.name, process.parent, process.user, tuple(script))
+class _Holdup(NamedTuple):
+    slow: list[Rank]  # the worst first
+    waiting: list[Rank]
+    lost: float  # the share of time
 
 
 def device_stragglers(nodes: Sequence[NodeDiagnosis], claims: list[Claim]) -> list[Claim]:
     """Return `claims` with stragglers added, and without the stalls that are only their echo."""
-    stalls = {(c.node, c.subject[1]): c for c in claims if c.subject[0] == "stall" and c.finding.devices}
-    stalls |= {(c.node, c.subject[1]): c for c in claims if c.subject[0] == "pauses"}
-    if not stalls and _draw_alike(nodes):
+    stalls = stalls_by_holder(claims)
+    if not stalls and _work_alike(nodes):
         return claims
-    launches: dict[object, list[Rank]] = {}
-    for each in nodes:
-        for key, (trainer, watches) in each.groups.items():
-            ranks = [
-                Rank(each.node, trainer, watch, key)
-                for watch in watches
-                if watch.began or (each.node.name, key) in stalls
-            ]
-            launches.setdefault(_launch(each.node, trainer, key), []).extend(ranks)
-    for launch, ranks in launches.items():
-        if len(ranks) < 2:
-            continue
-        own = {
-            rank: claim
-            for rank in ranks
-            if (claim := stalls.get((rank.node.name, rank.key)))
-            and rank.watch.device.id in claim.finding.devices
-        }
-        found = _starved(ranks, own) if own else _overworked(ranks)
-        if found:
-            slow, waiting, lost = found
-            echoes = [own.get(rank) for rank in waiting]
-            claims = [claim for claim in claims if not any(claim is echo for echo in echoes)]
-            claims.append(_claim(launch, slow, waiting, lost, own.get(slow[0])))
+    for launch, held in find_launches(nodes).items():
+        ranks = [rank for rank in held if rank.watch.began or rank.holder in stalls]
+        if len(ranks) > 1:
+            claims = _with_straggler(launch, ranks, own_claims(ranks, stalls), claims)
     return claims
 
 
-def _draw_alike(nodes: Sequence[NodeDiagnosis]) -> bool:
+def stalls_by_holder(claims: Sequence[Claim]) -> dict[tuple[str, Hashable], Claim]:
+    """A holder's pauses, or else its stall."""
+    stalls = {}
+    for topic in (Topic.STALL, Topic.PAUSES):
+        for claim in claims:
+            if claim.subject.topic == topic and claim.finding.devices:
+                stalls[claim.node, claim.subject.key] = claim
+    return stalls
+
+
+def own_claims(ranks: Sequence[Rank], stalls: Mapping[tuple[str, Hashable], Claim]) -> dict[Rank, Claim]:
+    claims = {rank: stalls[rank.holder] for rank in ranks if rank.holder in stalls}
+    return {rank: claim for rank, claim in claims.items() if rank.device.id in claim.finding.devices}
+
+
+def without(claims: Sequence[Claim], dropped: Sequence[Claim | None]) -> list[Claim]:
+    identities = set(map(id, dropped))
+    return [claim for claim in claims if id(claim) not in identities]
+
+
+def _with_straggler(
+    launch: Hashable, ranks: list[Rank], own: dict[Rank, Claim], claims: list[Claim]
+) -> list[Claim]:
+    holdup = _starved(ranks, own) if own else _overworked(ranks)
+    if not holdup:
+        return claims
+    claims = without(claims, [own.get(rank) for rank in holdup.waiting])
+    cause = own.get(holdup.slow[0])
+    if cause and cause.finding.cause in PERIODIC:
+        # One rank saving while the others wait is a checkpoint, and needs no second name.
+        return [*without(claims, [cause]), _with_waiters(cause, holdup)]
+    return [*claims, _claim(launch, holdup, cause)]
+
+
+def _work_alike(nodes: Sequence[NodeDiagnosis]) -> bool:
     """The quick way out on a healthy job."""
-    readings = (w.device.reading for each in nodes for w in each.watches.values() if w.warm)
-    watts = [gpu.power_watts for gpu in readings if isinstance(gpu, Gpu) and gpu.power_watts]
-    return len(watts) < 2 or max(watts) < 1.3 * min(watts) + 1
+    readings = [watch.device.reading for each in nodes for watch in each.watches.values() if watch.warm]
+    watts = [reading.power_watts for reading in readings if reading.power_watts]
+    if len(watts) == len(readings):
+        return len(watts) < 2 or max(watts) < MORE_WATTS_FACTOR * min(watts)
+    traffic = [reading.memory_busy_percent or 0 for reading in readings]
+    return max(traffic) <= MORE_WATTS_FACTOR * min(traffic)
 
 
-Found = tuple[list[Rank], list[Rank], float]  # the slow ranks, those that wait, and the share lost
-
-
-def _starved(ranks: list[Rank], own: dict[Rank, Claim]) -> Found | None:
-    def cause(rank: Rank) -> str | None:
-        claim = own.get(rank)
-        return claim.finding.cause if claim else None
-
-    slow = [rank for rank in ranks if cause(rank) and cause(rank) not in _WAITS_UNEXPLAINED]
-    slow = sorted(slow or [rank for rank in ranks if cause(rank)], key=lambda rank: rank.busy)
-    worst = slow[0]
-    lost = (own[worst].finding.lost_percent or 0.0) / 100
-    chosen, one_run = set(slow), _are_one_run(ranks)
-
-    def waits(rank: Rank) -> bool:
-        if cause(rank):  # a peer that sleeps while it waits is idle too, with batches to spare
-            return cause(rank) == UNNAMED and _has_looked(rank) and abs(rank.busy - worst.busy) < 0.15
-        if rank.busy < BUSY_SHARE or rank.effort is None or worst.effort is None:
-            return False
-        if SPINNING_EFFORT < rank.effort < 0.6 * worst.effort and not one_run:
-            return False  # a lighter experiment from the same script
-        # Doing the same work, it draws what the slow rank draws. Working flat out, it would draw far more.
-        flat_out = worst.effort / worst.busy if worst.busy > 0.1 else 0.3
-        return rank.effort <= min(
-            (worst.effort + flat_out) / 2 + 0.02, worst.effort + 2 * COLLECTIVE_POWER_SHARE
-        )
-
-    waiting = [rank for rank in ranks if rank not in chosen and waits(rank)]
-    # One rank saving while the others wait is a checkpoint, and needs no second name.
-    if not waiting or cause(worst) in PERIODIC or 2 * len(waiting) < len(ranks) - len(slow):
+def _starved(ranks: list[Rank], own: dict[Rank, Claim]) -> _Holdup | None:
+    explained = [rank for rank, claim in own.items() if claim.finding.cause not in _WAITS_UNEXPLAINED]
+    slow = sorted(explained or own, key=lambda rank: rank.busy)
+    worst, one_run = slow[0], are_one_run(ranks)
+    waiting = []
+    for rank in set(ranks).difference(slow):
+        if rank in own:
+            if _sleeps_with(rank, own[rank], worst):
+                waiting.append(rank)
+        elif _spins_for(rank, worst, one_run, own[worst].finding.cause in PERIODIC):
+            waiting.append(rank)
+    if not waiting or 2 * len(waiting) < len(ranks) - len(slow):
         return None
-    return slow, waiting, lost
+    chosen = set(waiting)
+    in_order = [rank for rank in ranks if rank in chosen]
+    return _Holdup(slow, in_order, (own[worst].finding.lost_percent or 0.0) / 100)
 
 
-def _has_looked(rank: Rank) -> bool:
-    loader = rank.trainer.loader(rank.node.now - 8) if rank.trainer else None
-    return bool(loader and loader.seconds >= LEAST_LOOK_SECONDS)
+def _sleeps_with(rank: Rank, claim: Claim, worst: Rank) -> bool:
+    loader = rank.trainer.loader(rank.node.now - EVIDENCE_SECONDS) if rank.trainer else None
+    if claim.finding.cause != UNNAMED or not loader or loader.seconds < LEAST_LOOK_SECONDS:
+        return False
+    return abs(rank.busy - worst.busy) < ALIKE_BUSY_SHARE
 
 
-def _overworked(ranks: list[Rank]) -> Found | None:
-    """All read busy, but one draws far more: it has more to do, and the rest wait for it."""
-    efforts = [(effort, rank) for rank in ranks if (effort := rank.effort) is not None]
-    if len(efforts) < len(ranks) or any(len(rank.watch.device.readings) < 4 for rank in ranks):
+def _spins_for(rank: Rank, worst: Rank, one_run: bool, is_periodic: bool) -> bool:
+    """Doing the same work, it draws what the slow rank draws. Working flat out, it would draw far more."""
+    if rank.busy < BUSY_SHARE:
+        return False
+    if one_run and is_periodic:  # the last few readings may all lie between two pauses
+        return True
+    if rank.watts and worst.watts:
+        is_lighter = rank.watts < LIGHTER_SHARE * worst.watts and not rank.device.spins
+        return (one_run or not is_lighter) and rank.watts <= _most_watts_while_waiting(worst, worst.watts)
+    if one_run or rank.memory_percent is None or worst.memory_percent is None:
+        return one_run
+    flat_out = worst.memory_percent / max(worst.busy, BARELY_BUSY_SHARE)
+    return rank.memory_percent <= (worst.memory_percent + flat_out) / 2 + MEMORY_NOISE_PERCENT
+
+
+def _most_watts_while_waiting(worst: Rank, watts: float) -> float:
+    """Half way from the slow rank's power to what it would draw if it never waited."""
+    power = worst.device.power
+    limit = worst.device.reading.power_limit_watts or 2 * power.peak_watts
+    if worst.busy > BARELY_BUSY_SHARE:
+        idle = power.idle_watts or HIGHEST_IDLE_SHARE * watts
+        flat_out = idle + (watts - idle) / worst.busy
+    else:
+        flat_out = watts + WORKING_POWER * limit
+    return min((watts + flat_out) / 2 + POWER_NOISE * limit, watts + SPINNING_POWER * limit)
+
+
+def _overworked(ranks: list[Rank]) -> _Holdup | None:
+    """All read busy, but one works far harder: it has more to do, and the rest wait for it."""
+    if any(len(rank.device.readings) < LEAST_READINGS or rank.busy < BUSY_SHARE for rank in ranks):
         return None
-    top = max(effort for effort, _ in efforts)
-    slow = [rank for effort, rank in efforts if effort > 0.85 * top]
-    waiting = [(effort, rank) for effort, rank in efforts if effort * HARDER_FACTOR <= top]
-    if top < 0.25 or 2 * len(waiting) < len(ranks) or not all(rank.busy >= BUSY_SHARE for rank in ranks):
-        return None
-    if not _are_one_run(ranks):
+    if not are_one_run(ranks):
         return None  # a sweep of unequal experiments looks just the same
-    return slow, [rank for _, rank in waiting], 1 - median_high(effort for effort, _ in waiting) / top
+    by_power = _far_apart({rank: rank.effort for rank in ranks}, LEAST_TOP_EFFORT)
+    if by_power:
+        return by_power
+    # Idle power that is high or unknown hides the difference, and some devices give no power of their own.
+    by_memory = _far_apart({rank: rank.memory_percent for rank in ranks}, LEAST_TOP_MEMORY_PERCENT)
+    if not by_memory or not all(rank.watts for rank in ranks):
+        return by_memory
+    most = by_memory.slow[0].watts or 0.0
+    agrees = all(most >= MORE_WATTS_FACTOR * (rank.watts or 0.0) for rank in by_memory.waiting)
+    return by_memory if agrees else None
 
 
-def _name(ranks: list[Rank], with_node: bool) -> str:
-    nodes = {rank.node.name for rank in ranks}
-    if len(nodes) > 1:
-        return f"{len(ranks)} devices on {len(nodes)} nodes"
-    return name_devices([rank.watch.device for rank in ranks]) + (f" on {nodes.pop()}" if with_node else "")
+def _far_apart(figures: Mapping[Rank, float | None], least_top: float) -> _Holdup | None:
+    known = {rank: figure for rank, figure in figures.items() if figure is not None}
+    top = max(known.values(), default=0.0)
+    waiting = [rank for rank, figure in known.items() if figure * HARDER_FACTOR <= top]
+    if len(known) < len(figures) or top < least_top or 2 * len(waiting) < len(known):
+        return None
+    slow = [rank for rank, figure in known.items() if figure > NEAR_TOP_SHARE * top]
+    return _Holdup(slow, waiting, 1 - median_high(known[rank] for rank in waiting) / top)
 
 
-def _claim(launch: object, slow: list[Rank], waiting: list[Rank], lost: float, own: Claim | None) -> Claim:
+def describe_power(rank: Rank) -> str:
+    limit = rank.device.reading.power_limit_watts
+    if rank.watts and limit:
+        return f" at {share(rank.watts / limit)} of full power"
+    return f" at {rank.watts:.0f} W" if rank.watts else ""
+
+
+def _describe_waiting(holdup: _Holdup) -> str:
+    first = holdup.waiting[0]
+    others = name_ranks_devices(holdup.waiting, spans_nodes([*holdup.slow, *holdup.waiting]))
+    if first.busy < BUSY_SHARE:
+        return f"{others} idle with it"
+    verb = "looks" if len(holdup.waiting) == 1 else "look"
+    return f"{others} only {verb} busy: {share(first.busy)}{describe_power(first)}"
+
+
+def spinning_part(loss: Loss, ranks: Sequence[Rank]) -> Loss:
+    """The part of what these ranks lose in which their devices read busy."""
+
+    def busy_loss(start: float, end: float) -> dict[str, float]:
+        lost = loss(start, end)
+        idle = {rank.device.id: rank.device.activity.idle_seconds(start, end) for rank in ranks}
+        return {device: max(0.0, lost[device] - seconds) for device, seconds in idle.items()}
+
+    return busy_loss
+
+
+def _with_waiters(claim: Claim, holdup: _Holdup) -> Claim:
+    waiting = tuple(rank.device.id for rank in holdup.waiting)
+
+    def loss(start: float, end: float) -> dict[str, float]:
+        own = claim.loss(start, end)
+        return own | dict.fromkeys(waiting, max(own.values(), default=0.0))
+
+    others = name_ranks_devices(holdup.waiting, spans_nodes([*holdup.slow, *holdup.waiting]))
+    evidence = (*claim.finding.evidence, f"{others} must wait for it")
+    finding = msgspec.structs.replace(claim.finding, waiting_devices=waiting, evidence=evidence)
+    return replace(claim, finding=finding, loss=loss, busy_loss=spinning_part(loss, holdup.waiting))
+
+
+def _claim(launch: Hashable, holdup: _Holdup, own: Claim | None) -> Claim:
+    slow, waiting, lost = holdup
     worst = slow[0]
-    spread = len({rank.node.name for rank in (*slow, *waiting)}) > 1
-    label, others = _name(slow, spread), _name(waiting, spread)
-    named = own.finding if own and own.finding.cause != UNNAMED else None
-    effort = waiting[0].effort
-    if waiting[0].busy >= BUSY_SHARE and effort is not None:
-        looks = f"{others} only {'looks' if len(waiting) == 1 else 'look'} busy: {share(waiting[0].busy)} "
-        looks += f"at {share(effort + IDLE_POWER_SHARE)} of full power"
-    else:
-        looks = f"{others} idle with it"
-    if own:
-        itself = f"{label} idle {share(lost)}"
-        advice = (
-            named.advice if named else "Find what holds up that rank's process: the others are not at fault"
-        )
-    else:
-        itself = f"{label} at {share((worst.effort or 0) + IDLE_POWER_SHARE)} of full power"
+    label = name_ranks_devices(slow, spans_nodes([*slow, *waiting]))
+    summary = f"{label} {'holds' if len(slow) == 1 else 'hold'} up {plural(len(waiting), 'other')}"
+    evidence = [f"{label} idle {share(lost)}", _describe_waiting(holdup)]
+    if not own:
+        evidence[0] = f"{label}{describe_power(worst) or ' has far more memory traffic'}"
         advice = "Even out the work among the ranks (batch sizes, sequence lengths, pipeline stages)"
-    because = f": {named.summary.partition(': ')[2]}" if named else ""
-    verb = "holds" if len(slow) == 1 else "hold"
+    elif own.finding.cause == UNNAMED:
+        advice = "Find what holds up that rank's process: the others are not at fault"
+    else:
+        summary += f": {own.finding.summary.partition(': ')[2]}"
+        evidence += own.finding.evidence
+        advice = own.finding.advice
     finding = Finding(
         cause=Cause.STRAGGLER,
-        devices=tuple(rank.watch.device.id for rank in slow),
+        devices=tuple(rank.device.id for rank in slow),
         pids=tuple(dict.fromkeys(rank.trainer.pid for rank in slow if rank.trainer)),
-        summary=f"{label} {verb} up {plural(len(waiting), 'other')}{because}",
-        evidence=(itself, looks, *(named.evidence if named else ())),
+        summary=summary,
+        evidence=tuple(evidence),
         advice=advice,
         lost_percent=round(100 * lost, 1),
-        waiting_devices=tuple(rank.watch.device.id for rank in waiting),
+        waiting_devices=tuple(rank.device.id for rank in waiting),
+        mild=bool(own and own.finding.mild),
     )
 
     def loss(start: float, end: float) -> dict[str, float]:
-        seconds = worst.watch.device.activity.idle_seconds(start, end) if own else lost * (end - start)
+        seconds = worst.device.activity.idle_seconds(start, end) if own else lost * (end - start)
         return dict.fromkeys(finding.waiting_devices, seconds)
 
     now = worst.node.now
     return Claim(
-        worst.node.name,
-        Subject(Topic.STRAGGLER, launch),
-        finding,
-        label,
-        own.since if own else now - 4,
-        now,
-        loss,
+        node=worst.node.name,
+        subject=Subject(Topic.STRAGGLER, launch),
+        finding=finding,
+        label=label,
+        since=own.since if own else now - LEAST_READINGS * worst.node.interval,
+        until=now,
+        loss=loss,
+        busy_loss=spinning_part(loss, waiting),
     )

@@ -1,7 +1,7 @@
 import os
 from subprocess import PIPE
 
-from perfmon.collectors.processes.busiest import Census
+from perfmon.collectors.processes.busiest import BusiestProcesses
 from perfmon.collectors.system import procfs
 from tests.rigs.commands import python
 from tests.rigs.waiting import wait_for
@@ -11,12 +11,12 @@ WORK = "import sys; sys.stdin.readline(); sum(range(10**7)); print(flush=True); 
 
 def test_only_what_the_table_can_list_counts_as_busy():
     with python(WORK, stdin=PIPE) as living, python(WORK, stdin=PIPE) as zombie:
-        census = Census()
-        census.busiest(os.getuid(), 1.0, set())
+        finder = BusiestProcesses()
+        finder.busiest(os.getuid(), 1.0, set())
         for process in (living, zombie):
             print(file=process.stdin, flush=True)
             process.stdout.readline()
         zombie.stdin.close()
         wait_for(lambda: procfs.stat(zombie.pid).state == "Z")
-        busiest = census.busiest(os.getuid(), 1.0, set())
+        busiest = finder.busiest(os.getuid(), 1.0, set())
         assert living.pid in busiest and zombie.pid not in busiest
