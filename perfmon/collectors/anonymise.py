@@ -14,7 +14,7 @@ _IDENTIFIERS = re.compile(
 _ADDRESSES = re.compile(r"[\w.+-]{1,64}@[\w.-]{1,255}|(?<![\w.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?![\w.])")
 _PRIVATE_PATH = re.compile(r"(?<![\w/.])/(?!(?:dev|sys|proc)/)[\w.+-]+/[^\s:'\"]*")
 _TOKEN = re.compile(
-    r'(?P<key>(?:^|(?<=[{,]))[ \t]*"[\w.%() /-]{1,80}"(?=:)'  # of JSON
+    r'(?P<key>(?:^|(?<=[{,]))[ \t]*"[A-Za-z%][\w.%() /-]{0,80}"(?=:)'  # of JSON, but no job's id
     r"|^ {4}[\w.]+(?= = )"  # of qstat -f
     r"|(?<!\S)[A-Z][a-z]\w*(?==))"  # of scontrol
     r"|\\[nrt]|(?P<word>[0-9a-fA-F:]{2,11}:[0-9a-fA-F]{2}\.[0-9]|\w+)",
