@@ -135,6 +135,8 @@ class Run:
         try:
             self._evaluation.add(sample)
         except Exception as error:  # the recording goes on
+            if not self._fault:
+                log.exception("the evaluation raised an exception")
             self._fault = error
 
     async def _sample(self) -> RunResult | None:

@@ -3,4 +3,4 @@
 import logging
 
 # With no handler at all, Python would print a collector's traceback over the dashboard.
-logging.getLogger("perfmon").addHandler(logging.NullHandler())
+logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,6 +1,5 @@
 """Makes unknown the figures that no device can have. Drivers do give them: 3,700,000 W, or 511 °C."""
 
-from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -35,16 +34,16 @@ _LINK = Range("traffic", 0, MOST_LINK_BYTES_PER_SECOND)
 class _Ranges:
     def __init__(self, **ranges: Range) -> None:
         self.ranges = ranges
-        self._values = attrgetter(*ranges)
+        self._bounds = [(field, each.least, each.most) for field, each in ranges.items()]
 
     def broken(self, record: object) -> list[str]:
         """The fields that are out of range, or not a number."""
-        pairs = zip(self._values(record), self.ranges.items(), strict=True)
-        return [
-            field
-            for value, (field, (_, least, most)) in pairs
-            if value is not None and not least <= value <= most
-        ]
+        fields = []
+        for field, least, most in self._bounds:
+            value = getattr(record, field)
+            if value is not None and not least <= value <= most:
+                fields.append(field)
+        return fields
 
     def mend(self, record: R) -> R:
         broken = self.broken(record)
@@ -90,7 +89,8 @@ _TILE = _Ranges(
 
 def plausible_gpu(gpu: Gpu) -> Gpu:
     """Its note says which of its own figures were dropped."""
-    if broken := _GPU.broken(gpu) + _contradicted(gpu):
+    broken = _GPU.broken(gpu) + _contradicted(gpu)
+    if broken:
         names = dict.fromkeys(_GPU.ranges[field].name for field in broken)
         note = f"the driver gives an impossible {' and '.join(names)}"
         gpu = replace(gpu, note="; ".join(filter(None, [gpu.note, note])), **dict.fromkeys(broken))

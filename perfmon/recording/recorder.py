@@ -1,5 +1,6 @@
 """The Sink that keeps recent samples for rewinding and, when asked, writes them to a file."""
 
+import logging
 import os
 from pathlib import Path
 
@@ -78,6 +79,7 @@ def _line(sample: Sample) -> bytes:
     try:
         line = lines.encode(without_secrets(sample))
     except Exception as error:  # a collector's fault costs its sample, not the run
+        logging.getLogger(__name__).exception("a sample from %s cannot be recorded", sample.source)
         return lines.encode(lines.gap(sample, f"a sample from {sample.source} was lost: {error}"))
     if len(line) > lines.MAX_LINE_BYTES:
         return lines.encode(lines.gap(sample, f"a sample from {sample.source} was too large to record"))

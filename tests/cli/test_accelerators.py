@@ -104,7 +104,7 @@ def test_sick_gpus_are_unknown_and_never_a_stall_and_the_command_still_ends(tmp_
         ("ok", False),
     ]
     sick = {gpu["id"] for gpu in node["gpus"][:3]}
-    assert not any(sick & set(finding["devices"]) for finding in node["findings"])
+    assert {each["cause"] for each in node["findings"] if sick & set(each["devices"])} == {"device-fault"}
 
 
 @needs_compiler

@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+import perfmon
 from perfmon.recording.reader import Recording
 from perfmon.samples import Tick
 from tests.rigs.slurm import PERFMON
@@ -45,6 +46,16 @@ def test_one_snapshot_of_every_host(sshd):
     nodes = nodes_of(run(sshd, "--json", "--once", "-i", "0.3", "--hosts", "gpu[01-02]").stdout)
     assert list(nodes) == ["gpu01", "gpu02"]
     assert all_live(nodes)
+    wait_for(lambda: not sshd.agents())
+
+
+def test_the_python_interface_follows_hosts_and_leaves_no_agent(sshd, monkeypatch):
+    for name, value in sshd.environment.items():
+        monkeypatch.setenv(name, value)
+    for snapshot in perfmon.watch(0.3, duration=60, hosts=["gpu1", "gpu2"]):
+        if all(node.host.cores for node in snapshot.nodes):
+            break
+    assert [node.name for node in snapshot.nodes if node.host.cores] == ["gpu1", "gpu2"]
     wait_for(lambda: not sshd.agents())
 
 

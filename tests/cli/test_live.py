@@ -229,7 +229,7 @@ def test_doctor_says_what_ran_and_what_made_no_sense(job, tmp_path):
     assert "ran: " + str(tools.folder) in text and "{not json" in text and "\x1b" not in text
 
 
-def test_one_snapshot_does_not_wait_for_a_hung_tool_and_says_so(tmp_path):
+def test_one_snapshot_gives_up_on_a_hung_tool_and_says_so(tmp_path):
     tools = vendor_tools.install(tmp_path, "rocm-smi")
     tools.configure("rocm-smi", fault="hang")
     collectors = {

@@ -35,6 +35,11 @@ class Symptom(NamedTuple):
     may_corrupt: bool = False
 
 
+class Place(NamedTuple):
+    node: str
+    device: str
+
+
 def device_faults(node: NodeState, watches: Mapping[str, StallWatch]) -> Iterator[Claim]:
     for watch in watches.values():
         device = watch.device
@@ -56,7 +61,7 @@ def _symptoms(device: Device, node: NodeState) -> Iterator[Symptom]:
     yield from _events(health, node.now)
     if device.held:
         yield from _pcie_link(health)
-    yield from _link_errors(health, node.now, "NVLink" if reading.vendor == "nvidia" else "GPU-to-GPU link")
+    yield from _link_errors(health, node, "NVLink" if reading.vendor == "nvidia" else "GPU-to-GPU link")
 
 
 def _memory(health: Health, now: float) -> Iterator[Symptom]:
@@ -100,13 +105,12 @@ def _is_below(current: int | None, most: int | None) -> bool:
     return current is not None and most is not None and 0 < current < most
 
 
-def _link_errors(health: Health, now: float, link: str) -> Iterator[Symptom]:
-    rises = health.link_errors.rises_since(now - LINK_ERROR_SECONDS)
+def _link_errors(health: Health, node: NodeState, link: str) -> Iterator[Symptom]:
+    seconds = max(LINK_ERROR_SECONDS, (LEAST_LINK_RISES + 1) * node.interval)
+    rises = health.link_errors.rises_since(node.now - seconds)
     errors = sum(rise.errors for rise in rises)
     if len(rises) >= LEAST_LINK_RISES and errors >= LEAST_LINK_ERRORS:
-        yield Symptom(
-            f"has rising {link} errors", f"{errors} {link} errors within {duration(LINK_ERROR_SECONDS)}"
-        )
+        yield Symptom(f"has rising {link} errors", f"{errors} {link} errors within {duration(seconds)}")
 
 
 def _finding(node: NodeState, device: Device, symptoms: list[Symptom]) -> Finding:
@@ -136,29 +140,30 @@ def _identify(device: Device) -> str:
 
 def explain_stragglers(claims: list[Claim]) -> list[Claim]:
     """Where a failing device is also the slow rank's, both findings say so. The straggler keeps the loss."""
-    faults = {
-        (claim.node, claim.finding.devices[0]): claim
-        for claim in claims
-        if claim.finding.cause == Cause.DEVICE_FAULT
-    }
+    faults = _by_device(claims, Cause.DEVICE_FAULT)
     if not faults:
         return claims
-    starved = {
-        (claim.node, device)
-        for claim in claims
-        if claim.finding.cause in _LOADER_CAUSES
-        for device in claim.finding.devices
-    }
-    changed: dict[int, Finding] = {}
-    for slow in claims:
-        places = {(slow.node, device) for device in slow.finding.devices}
-        if slow.finding.cause != Cause.STRAGGLER or not places or not places <= faults.keys() - starved:
-            continue
-        causes = [faults[place] for place in sorted(places)]
-        changed[id(slow)] = _as_effect(slow.finding, causes[0].finding)
-        for fault in causes:
-            changed[id(fault)] = _as_cause(fault.finding, slow.finding)
-    return [replace_fields(claim, finding=changed.get(id(claim), claim.finding)) for claim in claims]
+    suspects = faults.keys() - _by_device(claims, *_LOADER_CAUSES).keys()
+    stragglers = _by_device(claims, Cause.STRAGGLER)
+    explained = {place: slow for place, slow in stragglers.items() if suspects.issuperset(_places(slow))}
+
+    def reworded(claim: Claim) -> Claim:
+        place = next((place for place in _places(claim) if place in explained), None)
+        if place and claim is faults[place]:
+            return replace_fields(claim, finding=_as_cause(claim.finding, explained[place].finding))
+        if place and claim is explained[place]:
+            return replace_fields(claim, finding=_as_effect(claim.finding, faults[place].finding))
+        return claim
+
+    return [reworded(claim) for claim in claims]
+
+
+def _places(claim: Claim) -> list[Place]:
+    return [Place(claim.node, device) for device in claim.finding.devices]
+
+
+def _by_device(claims: list[Claim], *causes: Cause) -> dict[Place, Claim]:
+    return {place: claim for claim in claims if claim.finding.cause in causes for place in _places(claim)}
 
 
 def _as_cause(fault: Finding, straggler: Finding) -> Finding:
