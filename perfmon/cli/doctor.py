@@ -4,6 +4,7 @@ import asyncio
 import platform
 import shutil
 import time
+from collections.abc import Iterable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,11 +16,13 @@ from perfmon.cli.options import Live, tell
 from perfmon.collectors.anonymise import Anonymiser
 from perfmon.collectors.base import Collector, Settings
 from perfmon.collectors.bundle import gather, local_names
+from perfmon.collectors.missing_signals import missing_from_drivers, missing_from_kernel
 from perfmon.collectors.scheduler import NO_ANSWER_YET, collect
 from perfmon.collectors.stacks.dump import describe_py_spy
 from perfmon.errors import PerfmonError
 from perfmon.feeds.local import local_collectors, node_name
 from perfmon.samples import Sample, Tick
+from perfmon.samples.devices import Gpus
 from perfmon.samples.job import Job, Jobs
 from perfmon.text import plain
 
@@ -40,7 +43,7 @@ def doctor(bundle: Path | None, overwrite: bool) -> None:
     """Say what each collector found, or why it found nothing.
 
     Run it on the node itself. It takes a few seconds, and shows any output of a vendor's tool that
-    perfmon did not understand.
+    perfmon did not understand, and which of the diagnosis's signals this machine lacks.
     """
     if bundle and bundle.exists() and not overwrite:
         raise PerfmonError(f"cannot write {bundle}: it already exists (--overwrite replaces it)")
@@ -52,6 +55,7 @@ def doctor(bundle: Path | None, overwrite: bool) -> None:
     for collector in collectors:
         _describe(collector, latest.get(collector.name))
     click.echo(f"{'py-spy':{NAME_COLUMNS}} {describe_py_spy()}")
+    _describe_signals(latest.values())
     if bundle:
         statuses = [
             f"{c.name}: {latest[c.name].status if c.name in latest else 'silent'}" for c in collectors
@@ -107,3 +111,11 @@ def _describe(collector: Collector, sample: Sample | None) -> None:
         lines += [f"{'':7} | {line[:200]}" for line in notes.not_understood.splitlines()[:SHOWN_LINES]]
     for number, line in enumerate(lines):
         click.echo(plain(f"{'' if number else collector.name:{NAME_COLUMNS}} {line}".rstrip()))
+
+
+def _describe_signals(samples: Iterable[Sample]) -> None:
+    gpus = [gpu for sample in samples if isinstance(sample.reading, Gpus) for gpu in sample.reading.gpus]
+    missing = [*missing_from_kernel(), *missing_from_drivers(gpus)]
+    lines = [f"{'lacks':7} {signal.name}: {signal.effect}" for signal in missing]
+    for number, line in enumerate(lines or [f"{'ok':7} this machine lacks none that the diagnosis uses"]):
+        click.echo(plain(f"{'' if number else 'signals':{NAME_COLUMNS}} {line}"))
