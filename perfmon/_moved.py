@@ -77,6 +77,7 @@ MOVED = {
     "model.trainer:Moment": "model.loader:ProbeInterval",
     "model.views:process_views": "model.process_views:process_views",
     "model.views:rank_pids": "model.process_views:rank_pids",
+    "parsers.ipm:parse_banner": "parsers.ipm_banner:parse_banner",
     "parsers.nvidia_logs": "_retired.nvidia_logs",
     "parsers.sntilestat_logs": "_retired.sntilestat_logs",
     "parsers.vendor_lines": "_retired.vendor_lines",

@@ -21,6 +21,20 @@ def full_time(wall: float) -> str:
     return format(date_of(wall), "%H:%M:%S" if wall < DATELESS_SECONDS else "%Y-%m-%d %H:%M:%S")
 
 
+def iso_time(wall: float) -> str:
+    """For JSON and CSV, in UTC. A log with no dates gets none: its hours count on past 24."""
+    if wall < DATELESS_SECONDS:
+        minutes, milliseconds = divmod(round(max(wall, 0.0) * 1000), 60_000)
+        return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+    date = datetime.fromtimestamp(min(wall, LAST_DATE), timezone.utc)
+    return date.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def from_iso_time(text: str) -> float:
+    offset = parse_offset(text)
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() if offset is None else offset
+
+
 def parse_offset(text: str) -> float | None:
     """Seconds from 90, 90s, 1h30m, 1:30 or 1:02:03."""
     text = text.strip().lower()

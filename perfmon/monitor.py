@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
 
 from perfmon.causes import PERIODIC
 from perfmon.diagnosis.episodes import Episode, EpisodeLog
@@ -16,7 +15,7 @@ from perfmon.model.node import NodeState
 from perfmon.model.process_views import process_views
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
 from perfmon.model.timeline import Point, Timeline
-from perfmon.moments import LAST_DATE
+from perfmon.moments import iso_time
 from perfmon.samples import CONNECTING, GAP_SOURCE, NOTE_SOURCE, Sample, Tick
 from perfmon.samples.devices import Gpu, Tile
 from perfmon.samples.topology import Topology
@@ -133,8 +132,7 @@ class Monitor:
             self._view(watched, waiting, processes_of in (None, name), ranks)
             for name, watched in self._nodes.items()
         )
-        time = datetime.fromtimestamp(min(max(self.wall, 0.0), LAST_DATE), timezone.utc)
-        return Snapshot(time=time.isoformat(timespec="milliseconds").replace("+00:00", "Z"), nodes=nodes)
+        return Snapshot(time=iso_time(self.wall), nodes=nodes)
 
     def _view(self, watched: _Watched, waiting: frozenset[str], all_processes: bool, ranks: bool) -> NodeView:
         node = watched.state

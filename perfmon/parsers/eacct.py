@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfmon.errors import PerfmonError
-from perfmon.parsers.sheets import HEADER_WITHIN_LINES, Line, Numbers, Sheet, key, read_sheet
+from perfmon.parsers.job_output import UnendedLine, unlabelled_lines
+from perfmon.parsers.sheets import Line, Numbers, Sheet, key, read_sheet
 
 BATCH = "batch"
 STEP_NAMES = {"sb": BATCH, "4294967291": BATCH, "4294967294": BATCH, "4294967292": "extern"}
@@ -16,7 +17,6 @@ POWER = ("powerw", "powers", "dcnodepowerw", "dcnodepower")
 _NAME = re.compile(r"(?:USER ID|(?:START|END) TIME|(?:DRAM|PKG|CARBON) \S+|\S+)(?: \(\S+\))?", re.I)
 _JOB_STEP = re.compile(r"\d+-\w+")
 _FREQUENCIES = re.compile(r"\d+[.,]\d+/\S+")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass(frozen=True)
@@ -61,16 +61,19 @@ def _is_header(keys: Sequence[str]) -> bool:
 
 
 def _read_table(text: str) -> Sheet | None:
-    lines = _COLOUR.sub("", text).splitlines()
-    headers = (_NAME.findall(" ".join(line[:1000].split())) for line in lines[:HEADER_WITHIN_LINES])
+    lines = list(unlabelled_lines(text))
+    headers = (
+        _NAME.findall(" ".join(line.text[:1000].split())) for line in lines if "job" in line.text.lower()
+    )
     names = next((names for names in headers if _is_header([key(name) for name in names])), None)
     if names is None:
         return None
     keys = [key(name) for name in names]
     rows = []
-    for number, line in enumerate(lines, 1):
-        words = " ".join(line.split()).replace(" /", "/").replace("/ ", "/").split()
-        cut = number == len(lines) and not text.endswith(("\n", "\r"))
+    for line in lines:
+        number = line.number
+        words = " ".join(line.text.split()).replace(" /", "/").replace("/ ", "/").split()
+        cut = isinstance(line, UnendedLine)
         if words and (_JOB_STEP.fullmatch(words[0]) or (cut and words[0].rstrip("-").isdecimal())):
             cells = _align(words, keys)
             needed = (

@@ -1,19 +1,20 @@
-"""Delimited tables as tools write them and as spreadsheets save them again."""
+"""A profile's table, which is small enough to read whole, and whose every figure must be understood."""
 
-import csv
-import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from perfmon.errors import PerfmonError
+from perfmon.parsers import job_output
+from perfmon.parsers.tables import MISSING, Header, find_header, split
 from perfmon.text import clip
 
-DELIMITERS = ",;\t|"
-HEADER_WITHIN_LINES = 50
-MISSING = frozenset({"", "-", "--", "---", "–", "—", "n/a", "#n/a", "na", "nan", "-nan", "none", "null"})
+HEADER_WITHIN_LINES = 10_000
+MOST_LINES_IN_A_CELL = 20
 SUMMARY_ROWS = frozenset({"total", "totals", "grandtotal", "sum", "average", "mean"})
 LARGEST = 1e30
 
@@ -48,36 +49,48 @@ class Sheet:
 
 def read_sheet(text: str, is_header: Callable[[Sequence[str]], bool]) -> Sheet | None:
     """The table under the first line whose keys satisfy `is_header`, or None if there is no such line."""
-    stream = io.StringIO(text, newline=None)
-    for number in range(1, HEADER_WITHIN_LINES + 1):
-        line = stream.readline()
-        for delimiter in DELIMITERS:
-            names = next(csv.reader([line[:65536].replace("\0", "")], delimiter=delimiter), [])
-            if len(names) > 1 and is_header([key(name) for name in names]):
-                return _read_lines(stream, delimiter, names, number, text.endswith(("\n", "\r")))
+    lines = job_output.unlabelled_lines(text)
+    for line in islice(lines, HEADER_WITHIN_LINES):
+        if line.text[:1].isdigit():
+            continue  # a row, and the usual line of a file that is none of ours
+        if header := find_header(line, key, lambda keys: len(keys) > 1 and is_header(keys)):
+            names = dict(zip(header.columns, split(line.text, header.delimiter), strict=False))
+            return Sheet(names, list(_rows(header, _with_quoted_line_ends(lines))))
     return None
 
 
-def _read_lines(stream: Iterable[str], delimiter: str, names: list[str], above: int, whole: bool) -> Sheet:
-    keys = [key(name) for name in names]
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    lines = []
-    cells = names
-    try:
-        for cells in reader:
-            number = above + reader.line_num
-            if any(cell.strip() for cell in cells[len(keys) :]):
-                raise PerfmonError(f"line {number} has {len(cells)} cells, but the header has {len(keys)}")
-            filled = [cell for cell in cells if cell.strip()]
-            is_note = len(filled) < 2 or key(filled[0]) in SUMMARY_ROWS
-            if not is_note and [key(cell) for cell in cells] != keys:
-                padded = [cell.strip() for cell in cells] + [""] * len(keys)
-                lines.append(Line(number, dict(zip(keys, padded, strict=False))))
-    except csv.Error as error:
-        raise PerfmonError(f"line {above + reader.line_num} is not a row of a table: {error}") from error
-    if not whole and len(cells) < sum(map(bool, keys)) and any(cell[:1].isdigit() for cell in cells):
-        raise PerfmonError(f"cut short: expected {len(keys)} cells in the last line, found {len(cells)}")
-    return Sheet({key(name): name.strip() for name in names}, lines)
+def _rows(header: Header, lines: Iterable[job_output.Line]) -> Iterator[Line]:
+    """A line with no figure in it is a note, a header again or a job's own output."""
+    for line in lines:
+        filled = [cell for cell in split(line.text, header.delimiter) if cell]
+        if not any(_marks(_bare(cell)) and re.search(r"\d", cell) for cell in filled):
+            continue
+        cells = header.cells(line)
+        if isinstance(line, job_output.UnendedLine) and len(cells) < len(set(header.columns) - {""}):
+            raise PerfmonError(
+                f"cut short: expected {len(header.columns)} cells in the last line, found {len(cells)}"
+            )
+        if len(filled) > 1 and key(filled[0]) not in SUMMARY_ROWS:
+            yield Line(line.number, dict.fromkeys(header.columns, "") | cells)
+
+
+def _with_quoted_line_ends(lines: Iterator[job_output.Line]) -> Iterator[job_output.Line]:
+    """Joins the lines of a cell that has several. A stray quotation mark joins nothing."""
+    waiting = deque(lines)
+    while waiting:
+        line = waiting.popleft()
+        if line.text.count('"') % 2:
+            following = list(islice(waiting, MOST_LINES_IN_A_CELL))
+            closing = next((at for at, later in enumerate(following) if later.text.count('"') % 2), None)
+            if closing is not None:
+                parts = [line, *(waiting.popleft() for _ in range(closing + 1))]
+                line = type(parts[-1])(parts[-1].number, "\n".join(part.text for part in parts))
+        yield line
+
+
+def is_plausible(figure: float) -> bool:
+    """Whether it is 0 or more, and of a size that no sum or ratio overflows."""
+    return figure == 0 or 1 / LARGEST < figure < LARGEST
 
 
 class Numbers:
@@ -103,7 +116,9 @@ class Numbers:
             value = float(bare.replace("," if marks[0] == "." else ".", "").replace(",", "."))
         except (IndexError, ValueError):
             value = math.nan
-        if not value < LARGEST:
+        if value > 0 and not is_plausible(value):
+            raise PerfmonError(f"line {line}: {clip(cell, 30)} is too large or too small to be real")
+        if not is_plausible(value):
             raise PerfmonError(f"line {line}: expected a number of 0 or more, found '{clip(cell, 30)}'")
         return value
 

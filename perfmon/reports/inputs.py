@@ -1,5 +1,6 @@
 """Recognises a file by its content, and makes its report."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -8,9 +9,10 @@ from typing import BinaryIO
 
 from perfmon.errors import PerfmonError
 from perfmon.feeds.files import open_for_one_pass
-from perfmon.feeds.vendor_logs import FOREIGN
+from perfmon.feeds.vendor_logs import FOREIGN, LogFile
 from perfmon.parsers.eacct import parse_eacct
-from perfmon.parsers.ipm import parse_banner, parse_log
+from perfmon.parsers.ipm import LOG_TOO_LARGE, MAX_LOG_BYTES, parse_log
+from perfmon.parsers.ipm_banner import parse_banner
 from perfmon.parsers.sambatune import parse_sections
 from perfmon.parsers.times import parse_times
 from perfmon.recording.reader import is_recording
@@ -26,7 +28,7 @@ from perfmon.samples import Sample
 from perfmon.units import MIB
 
 CHUNK_BYTES = 1 << 16
-TEXT_LIMIT = 8 * MIB  # recordings, IPM's XML and vendors' logs are streamed, and have no limit
+TEXT_LIMIT = 8 * MIB  # recordings, IPM's XML and vendors' logs are streamed, so they may be larger
 SECTION_REPORT = "section_report.csv"
 EXPECTED = (
     "expected a perfmon recording, a GPU or tile log, an IPM log or banner, "
@@ -64,7 +66,7 @@ def rows(
 
 def _open(paths: Sequence[Path], columns: Sequence[str] | None) -> Document | Source:
     for path in paths:
-        if document := None if is_recording(path) else _read_profile(path):
+        if document := None if columns or is_recording(path) else _read_profile(path):
             if len(paths) > 1:
                 raise PerfmonError(
                     f"{path} is not a recording, so it cannot be joined: try `perfmon compare`"
@@ -86,7 +88,7 @@ def _read_profile(path: Path) -> Document | None:
         if path.is_dir():
             path = _find_section_report(path)
         with path.open("rb") as file:
-            document = _recognise(file, path.name)
+            document = _recognise(file, path)
         if document is None and not path.is_file():  # a pipe cannot be read again
             raise PerfmonError(f"{EXPECTED}; a recording or a log must be a regular file")
     except OSError as error:
@@ -106,11 +108,14 @@ def _find_section_report(folder: Path) -> Path:
     raise PerfmonError(f"expected SambaTune's output in this folder, with reports/{SECTION_REPORT}")
 
 
-def _recognise(file: BinaryIO, name: str) -> Document | None:
+def _recognise(file: BinaryIO, path: Path) -> Document | None:
+    name = path.name
     head = file.read(CHUNK_BYTES)
     if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<") and (
         b"ipm_job_profile" in head or b"<!ENTITY" in head
     ):
+        if path.stat().st_size > MAX_LOG_BYTES:
+            raise PerfmonError(LOG_TOO_LARGE)
         return describe_profile(parse_log(_chunks(head.lstrip(), file)), name)
     data = head + file.read(TEXT_LIMIT)
     text = data.decode("utf-8-sig", errors="replace")
@@ -126,8 +131,23 @@ def _recognise(file: BinaryIO, name: str) -> Document | None:
         return describe_sections(sections, name)
     if steps := parse_eacct(text):
         return describe_accounting(steps, name)
+    if _is_log(path):
+        return None  # it tells more than the output of a `time` in the same job
     times = parse_times(text)
     return describe_times(times, name) if times else None
+
+
+def _is_log(path: Path) -> bool:
+    """Whether it follows devices over time. Many a job prints nvidia-smi's table once or twice."""
+    if not path.is_file():
+        return False
+    times = set()
+    with contextlib.suppress(PerfmonError):
+        for sample in LogFile(path).samples():
+            times.add(sample.time)
+            if len(times) > 2:
+                return True
+    return False
 
 
 def _chunks(head: bytes, file: BinaryIO) -> Iterator[bytes]:

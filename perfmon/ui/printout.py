@@ -1,10 +1,8 @@
 """One snapshot as plain text, from the dashboard's own panels."""
 
-from datetime import datetime
-
 from perfmon.diagnosis.verdict import job_verdict
 from perfmon.model.snapshot import NodeView, Snapshot
-from perfmon.moments import full_time
+from perfmon.moments import from_iso_time, full_time
 from perfmon.text import to_ascii
 from perfmon.ui.frame import Choices
 from perfmon.ui.lines import Line, Panel, fit, joined
@@ -19,7 +17,7 @@ from perfmon.ui.views.cluster import node_table
 
 def printout(snapshot: Snapshot, width: int, *, ascii_only: bool) -> str:
     panel, nodes = Panel(width, tight=True), snapshot.nodes
-    time = full_time(datetime.fromisoformat(snapshot.time.replace("Z", "+00:00")).timestamp())
+    time = full_time(from_iso_time(snapshot.time))
     lines: list[Line] = []
     if len(nodes) > 1:
         lines += [*banner(*job_verdict(nodes), width), *node_table(list(nodes), None, panel, None).lines, []]

@@ -65,7 +65,7 @@ class NodeLog:
         if rows is None:
             self._check_room(self._numbered)
             rows = self._numbered[host] = NumberedRows(partial(self._deliver, host))
-        rows.add(device, self._moment(line, time, host))
+        rows.add(device, line.number, self._take_date(host) if time is None else time)
 
     def add_unnumbered(
         self, line: Line, gpu: Gpu, time: float | None = None, host: str | None = None
@@ -75,7 +75,8 @@ class NodeLog:
         if rows is None:
             self._check_room(self._unnumbered)
             rows = self._unnumbered[host] = UnnumberedRows(partial(self._deliver, host), self.notes)
-        rows.add(gpu, self._moment(line, time, host))
+        is_own = time is not None
+        rows.add(gpu, Moment(line.number, time if is_own else self._take_date(host), is_own))
 
     def add_reading(
         self,
@@ -87,7 +88,7 @@ class NodeLog:
     ) -> None:
         """A whole interval."""
         seconds = reading.seconds if isinstance(reading, Tiles) else self._kind.seconds
-        time = self._moment(line, time, host).time
+        time = self._take_date(host) if time is None else time
         self._results.intervals.append(
             Interval(reading, time, seconds, host or self._node, damaged_line, line.number, self._kind.tool)
         )
@@ -129,12 +130,11 @@ class NodeLog:
         for rows in self._unnumbered.values():
             rows.finish()
 
-    def _moment(self, line: Line, time: float | None, host: str | None) -> Moment:
-        if time is not None:
-            return Moment(line.number, time, True)
+    def _take_date(self, host: str | None) -> float | None:
+        """The time of the latest date line, for the first of a host's rows after it."""
         date = self._date
         if date is None or self._dated.get(host) is date:
-            return Moment(line.number, None, False)
+            return None
         earlier, self._dated[host] = self._dated.get(host), date
         try:
             if earlier and earlier.text == date.text and not has_seconds(date.text):
@@ -144,7 +144,7 @@ class NodeLog:
             raise PerfmonError(f"line {date.number}: {error}") from error
         if time is not None and host in self._numbered:
             self._numbered[host].end_if_long_before(time)
-        return Moment(line.number, time, False)
+        return time
 
     def _deliver(self, host: str | None, group: Group) -> None:
         seconds = self._kind.seconds

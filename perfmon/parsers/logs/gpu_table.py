@@ -116,9 +116,9 @@ class GpuTable(LogReader):
             return False
         except UnclearTime as error:
             raise PerfmonError(f"line {line.number}: {error}") from error
-        if not layout.has_rows:
+        if not layout.last_rows:
             self._note_columns(layout, cells)
-        layout.remember_end(cells)
+        layout.last_rows.append(cells)
         host = layout.host(cells)
         for gpu in gpus:
             if layout.is_numbered:
@@ -155,7 +155,6 @@ class GpuTable(LogReader):
         return gpus
 
     def _note_columns(self, layout: Layout, cells: Sequence[str]) -> None:
-        layout.has_rows = True
         self.log.driver = layout.driver(cells)
         for field, heading in zip(layout.fields, layout.headings, strict=True):
             if field == UNKNOWN:

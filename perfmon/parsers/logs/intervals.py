@@ -31,7 +31,7 @@ class Moment(NamedTuple):
 
     line: int
     time: float | None
-    own: bool  # the time is the row's, and not that of a date line above it
+    own: bool = False  # the time is the row's, and not that of a date line above it
 
 
 @dataclass
@@ -52,14 +52,14 @@ class NumberedRows:
         self._last_index = 0
         self._last_time: float | None = None
 
-    def add(self, device: Gpu | Tile, moment: Moment) -> None:
+    def add(self, device: Gpu | Tile, line: int, time: float | None) -> None:
         index = device.index if isinstance(device, Gpu) else 0
-        if device.id in self.devices or self._is_apart(index, moment.time):
+        if device.id in self.devices or self._is_apart(index, time):
             self.end()
         if self._start is None:
-            self._start = moment
+            self._start = Moment(line, time)
         self.devices[device.id] = device
-        self._last_index, self._last_time = index, moment.time
+        self._last_index, self._last_time = index, time
         if len(self.devices) > MAX_ROWS:
             raise PerfmonError(f"an interval has more than {MAX_ROWS} rows")
 
@@ -96,7 +96,7 @@ class UnnumberedRows:
         ] = []  # held until they show how many GPUs there are
         self._known: list[Gpu] = []  # each GPU as last read
         self._rows: list[Gpu] = []
-        self._start = self._last = Moment(0, None, False)
+        self._start = self._last = Moment(0, None)
 
     def add(self, gpu: Gpu, moment: Moment) -> None:
         if moment.own and self._longest_gap is None:

@@ -19,7 +19,7 @@ from perfmon.samples.devices import Gpu
 from perfmon.units import GIB, MIB
 
 MOST_INDEX = 4096
-CACHED_CELLS = 4096  # of each column
+CACHED_CELLS = 1 << 16  # of each kind: a power reading has about so many values
 IDENTITIES = ("index", "uuid", "pci.bus_id")
 LABELS = (*IDENTITIES, "name", "mig.mode.current", "clocks_throttle_reasons.active")
 # GPU tools that write MB mean MiB.
@@ -86,6 +86,11 @@ def _read_cell(read: Callable[[str, str], float | None], unit: str, cell: str) -
     return value
 
 
+@lru_cache(maxsize=32)
+def _cell_reader(read: Callable[[str, str], float | None], unit: str) -> Callable[[str], float | None]:
+    return lru_cache(CACHED_CELLS)(partial(_read_cell, read, unit))
+
+
 @dataclass
 class Figures:
     """The columns of one GPU's figures."""
@@ -99,7 +104,7 @@ class Figures:
         for figure, (read, names) in FIGURES.items():
             own = [at for name in names for at in places if fields[at] == name]
             for at in own:
-                reader = lru_cache(CACHED_CELLS)(partial(_read_cell, read, unit_of(headings[at])))
+                reader = _cell_reader(read, unit_of(headings[at]))
                 (found.best if at == own[0] else found.spare).append(_Column(at, figure, reader))
         return found
 
@@ -134,9 +139,11 @@ class Layout:
         clock = "timestamp" if "timestamp" in place else "time"
         self._times = [place[field] for field in ("date", clock) if field in place]
         self._counts_seconds: bool | None = None  # whether its times are seconds since the start
+        self._second: str | None = None  # the latest time, without its fraction
+        self._second_time = 0.0
         self._positions: dict[str, int] = {}  # of GPUs that have a name and no index
-        self._last_cells: deque[str] = deque(maxlen=16)
-        self.identity = lru_cache(CACHED_CELLS)(self._identity)
+        self.last_rows: deque[Sequence[str]] = deque(maxlen=16)
+        self._known = lru_cache(maxsize=256)(self._identity)
         by_gpu: dict[int | None, list[int]] = {}
         for at, heading in enumerate(headings):
             by_gpu.setdefault(gpu_of(heading), []).append(at)
@@ -146,12 +153,20 @@ class Layout:
             figures.pop(None, None)  # the host's own, beside those of each GPU
         self.figures = figures  # by the GPU that the headings name, or under None
         self.is_numbered = None not in figures or any(field in place for field in IDENTITIES)
-        self.has_rows = False
 
     def time(self, cells: Sequence[str]) -> float | None:
         if not self._times:
             return None
         text = cells[self._times[0]] if len(self._times) == 1 else self._date_and_time(cells)
+        second, _, fraction = text.rpartition(".")
+        if second == self._second and fraction.isdecimal():  # as for all but the first GPU
+            return self._second_time + float("." + fraction)
+        time = self._parse_time(text)
+        if time is not None and second[-3:-2] == ":" and fraction.isdecimal():
+            self._second, self._second_time = second, float(round(time - float("." + fraction)))
+        return time
+
+    def _parse_time(self, text: str) -> float | None:
         if self._counts_seconds is None and (count := number(text)) is not None:
             self._counts_seconds = 0 <= count < SPREADSHEET_DAYS.start
         time = self._seconds(text) if self._counts_seconds else cell_time(text)
@@ -181,8 +196,8 @@ class Layout:
         unread = ""
         if self._busy is not None and values.get("sm_percent") is None:
             unread = cells[self._busy]  # it may say that the GPU is lost
-        labels = tuple([cells[at] for at in self._label_places])
-        return replace(self.identity(labels, unread, index), **values)
+        labels = tuple(map(cells.__getitem__, self._label_places))
+        return replace(self._known(labels, unread, index), **values)
 
     def _identity(self, labels: tuple[str, ...], unread: str, index: int | None) -> Gpu:
         row = {field: cell.strip() for field, cell in zip(self._labels, labels, strict=True)}
@@ -209,13 +224,11 @@ class Layout:
             raise NotARow(f"'{name[:40]}' is not the name of a GPU")
         return self._positions.setdefault(name, len(self._positions))
 
-    def remember_end(self, cells: Sequence[str]) -> None:
-        self._last_cells.append(cells[self.width - 1])
-
     def ends_early(self, cells: Sequence[str]) -> bool:
         """Whether the last cell lacks the unit, or the digits, that it had in the rows before."""
         last = cells[self.width - 1].strip()
-        earlier = [cell.strip() for cell in self._last_cells if number(cell.strip()) is not None]
+        ends = (row[self.width - 1].strip() for row in self.last_rows)
+        earlier = [cell for cell in ends if number(cell) is not None]
         if self.fields[-1] in (IGNORED, UNKNOWN) or not earlier or _NO_FIGURE.fullmatch(last.lower()):
             return False
         if unit := _suffix(earlier[-1]):

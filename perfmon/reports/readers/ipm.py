@@ -13,6 +13,7 @@ from perfmon.units import UNKNOWN, format_ranges, share, size
 SMALL_BYTES = 1024  # up to here a message's time is its latency, on any current network
 NOTABLE_MPI_SHARE = 0.1
 PLOTTED_CALLS = 6
+TERSE_ADVICE = "Run with IPM_REPORT=full to learn whether they are in balance."
 
 
 def describe_profile(profile: Profile, name: str) -> Document:
@@ -47,6 +48,8 @@ def describe_profile(profile: Profile, name: str) -> Document:
     }
     nodes = f" on {plural(profile.node_count, 'node')}" if profile.node_count else ""
     calm = Verdict(f"The ranks are in balance, and spend {share(mpi_share)} of their time in MPI")
+    if profile.is_terse:
+        calm = Verdict(f"The ranks spend {share(mpi_share)} of their time in MPI", advice=TERSE_ADVICE)
     return Document(
         kind="ipm",
         title=profile.command or name,
@@ -117,6 +120,8 @@ def _problems(
     if not problems and mpi_share > HIGH_MPI_SHARE:
         summary = f"Communication takes {share(mpi_share)} of the run, and no rank stands out as slow"
         advice = "Try more work for each rank, or overlapping messages with computation."
+        if profile.is_terse:
+            summary, advice = f"The ranks spend {share(mpi_share)} of the run in MPI", TERSE_ADVICE
         problems.append(Verdict(summary, top, advice, "communication"))
     return problems
 
@@ -142,14 +147,15 @@ def _straggler(profile: Profile, waiting: Waiting, top: list[str]) -> Verdict:
 def _facts(profile: Profile, more: list[Verdict], mpi_share: float | None, small: float | None) -> Facts:
     rate = flops(profile.gflops * 1e9) if profile.gflops else "GFLOP/s not measured"
     memory = size(profile.memory_bytes or None)
+    least, most = (None, None) if profile.is_terse else (profile.least_mpi_seconds, profile.most_mpi_seconds)
     rows = [("Also", f"{problem.summary}. {problem.advice}") for problem in more]
     rows += [
         ("Job", f"{seconds(profile.wall_seconds)} wall · {share(mpi_share)} in MPI · {memory} · {rate}"),
         (
             "MPI per rank",
-            f"min {seconds(profile.least_mpi_seconds)} · "
+            f"min {seconds(least)} · "
             f"mean {seconds(profile.mpi_seconds / profile.rank_count)} · "
-            f"max {seconds(profile.most_mpi_seconds)}",
+            f"max {seconds(most)}",
         ),
     ]
     if small is not None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import datetime, timezone
 
+from perfmon.moments import iso_time
 from perfmon.reports.document import Chart, Point, Row
 from perfmon.reports.recorded.node import GAP_SECONDS, Moment, NodeTotals
 from perfmon.samples import Sample, Tick
@@ -27,9 +27,8 @@ def series_rows(samples: Iterable[Sample]) -> Iterator[Row]:
         node = nodes.get(sample.node) or nodes.setdefault(sample.node, NodeTotals(sample.node, sample.time))
         node.add(sample.time, sample.reading)
         if isinstance(sample.reading, Tick):
-            stamp = datetime.fromtimestamp(sample.wall, timezone.utc).isoformat(timespec="milliseconds")
             figures = (None if value is None else round(value, 2) for value in node.moment())
-            yield (stamp.replace("+00:00", "Z"), round(sample.time - start, 3), node.name, *figures)
+            yield (iso_time(sample.wall), round(sample.time - start, 3), node.name, *figures)
 
 
 def _joined(stretches: Iterable[tuple[float, float]], nearest: float) -> list[tuple[float, float]]:
