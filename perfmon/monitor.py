@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from perfmon.causes import PERIODIC
 from perfmon.diagnosis.episodes import Episode, EpisodeLog
 from perfmon.diagnosis.job import JobDiagnosis
-from perfmon.diagnosis.node import NodeDiagnosis
+from perfmon.diagnosis.node import NodeDiagnosis, Suspicion
 from perfmon.diagnosis.states import device_states
 from perfmon.diagnosis.verdict import verdict
 from perfmon.model import views
@@ -61,6 +61,13 @@ class Monitor:
     @property
     def episodes(self) -> Sequence[Episode]:
         return self.ledger.episodes
+
+    @property
+    def suspicions(self) -> list[Suspicion]:
+        """Of hangs that have not lasted long enough to be findings."""
+        return [
+            watched.diagnosis.suspicion for watched in self._nodes.values() if watched.diagnosis.suspicion
+        ]
 
     def choose_job(self, job: str | None) -> None:
         self.job = job

@@ -121,7 +121,7 @@ def verdict(
     if findings:
         return verdict_of(findings[0])
     if diagnosis.suspicion:
-        return _suspected(diagnosis.suspicion)
+        return suspected(diagnosis.suspicion)
     by_state: dict[DeviceState, list[Device]] = {}
     for device in (*node.devices.gpus, *node.devices.tiles):
         by_state.setdefault(states[device.id], []).append(device)
@@ -134,7 +134,7 @@ def verdict(
     return msgspec.structs.replace(found, evidence=(*found.evidence, cores))
 
 
-def _suspected(suspicion: Suspicion) -> Verdict:
+def suspected(suspicion: Suspicion) -> Verdict:
     if suspicion.can_be_told:
         summary = f"The job may be hung: {suspicion.why}"
         return Verdict(state=VerdictState.WARNING, summary=summary, evidence=suspicion.evidence)

@@ -29,7 +29,7 @@ def beside_a_gpu_job(path, held_from, parent=1):
         yield replace(sample, reading=reading)
 
 
-@pytest.mark.parametrize("held_from", [0, 4])
+@pytest.mark.parametrize("held_from", [0, 8])
 def test_a_cpu_only_loader_beside_a_gpu_job_does_not_lead(fixtures, tmp_path, held_from):
     alone = fixtures / "runs" / "server-cpu-node.jsonl.gz"
     assert "waits for data" in data("report", alone)["summary"]
@@ -37,5 +37,6 @@ def test_a_cpu_only_loader_beside_a_gpu_job_does_not_lead(fixtures, tmp_path, he
     report = data("report", path)
     assert report["summary"] == "The devices set the pace: 1 GPU busy 98% of the time"
     assert report["command"] == "python gpu_job.py"
-    assert [finding["bystander"] for finding in report["findings"]] == [True]
-    assert "(in a process with no device)" in words("report", path)
+    # The rules find the loader's fault only while no job holds the GPU.
+    assert [finding["bystander"] for finding in report["findings"]] == [True] * bool(held_from)
+    assert ("(in a process with no device)" in words("report", path)) == bool(held_from)

@@ -130,7 +130,7 @@ class DeviceTotals:
                 totals.attribute(device, ours, unseen)
 
     def holders(self) -> set[int]:
-        return {pid for device in self._model.by_id.values() for pid in device.holders}
+        return {pid for device in self._model.by_id.values() for pid in device.users}
 
     def gpus_at_work(self) -> list[GpuTotals]:
         """Those that the run used, less any that did next to nothing beside one that worked."""

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import PurePath
 
-from perfmon.causes import WARNINGS, Cause
+from perfmon.causes import Cause
+from perfmon.diagnosis.verdict import suspected
 from perfmon.errors import PerfmonError
 from perfmon.moments import DATELESS_SECONDS, date_of
 from perfmon.monitor import Monitor
-from perfmon.reports.document import Document
+from perfmon.reports.document import Document, Verdict
 from perfmon.reports.figures import failure, phrases, ratio, seconds
 from perfmon.reports.recorded.blocks import figures, screen_blocks
 from perfmon.reports.recorded.cautions import News, all_notes, device_outages, left_out
@@ -55,12 +56,14 @@ class Evaluation:
         if not self._nodes:
             raise PerfmonError(f"{name}: expected readings of a node, and the recording has none")
         tasks = list(self._nodes.values())
+        for task in tasks:
+            task.note_holders()  # one may have come since the last table
         first_read = {key: gpu.first_time for task in tasks for key, gpu in task.devices.gpus.items()}
-        findings = self._findings.findings(first_read)
+        findings = self._findings.findings(first_read, {task.name: task.processes.holders for task in tasks})
         self._mark_named_gpus(findings)
         summary = summarize(tasks, findings)
         findings = [for_whole_run(summary, found) for found in findings]
-        verdict = judge(summary, findings, device_outages(tasks))
+        verdict = judge(summary, findings, device_outages(tasks), self._doubt(summary))
         simulated = any(node.devices.simulated for node in self._monitor.nodes)
         charts = self._timeline.charts(
             ratio(summary.cores, len(tasks)), summary.memory_limit_bytes, len(tasks) > 1, self._stalls()
@@ -99,6 +102,15 @@ class Evaluation:
     def _started(self) -> datetime | None:
         return date_of(self._start_wall) if self._start_wall >= DATELESS_SECONDS else None
 
+    def _doubt(self, summary: Summary) -> Verdict | None:
+        """What the screen suspected when the recording ended, unless the command then ended well."""
+        if not self._monitor.suspicions or summary.exit_status == 0:
+            return None
+        last = suspected(self._monitor.suspicions[0])
+        return Verdict(
+            last.summary, last.evidence, "Record it for longer, or look with `perfmon stacks`.", doubtful=True
+        )
+
     def _mark_named_gpus(self, findings: Sequence[RunFinding]) -> None:
         """A GPU that does no work is still the run's if a finding says why."""
         for found in findings:
@@ -112,7 +124,7 @@ class Evaluation:
         return [
             (episode.start - self._start, episode.end - self._start)
             for episode in self._monitor.episodes
-            if episode.finding.devices and episode.cause not in WARNINGS
+            if episode.finding.devices and not episode.finding.is_warning
         ]
 
     def _subtitle(self, summary: Summary, simulated: bool, name: str) -> str:

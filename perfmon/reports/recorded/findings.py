@@ -1,7 +1,7 @@
 """The dashboard's findings, gathered over a whole run, and where the GPUs' time went."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -12,13 +12,12 @@ from perfmon.causes import Cause
 from perfmon.diagnosis.episodes import Episode, LossKey
 from perfmon.model.snapshot import Finding
 from perfmon.monitor import Monitor
-from perfmon.reports.recorded.bystanders import is_bystander
 from perfmon.reports.recorded.devices import GpuTotals
-from perfmon.reports.recorded.meters import Mean
 from perfmon.samples.run import TASK_MARK
 
 WORKING = "working"
 UNEXPLAINED = "idle, no cause found"
+PROCESS_KEYS = ("pid ", "rank ")  # how a loss is named where it is no device's
 
 
 @dataclass
@@ -57,7 +56,7 @@ class RunFinding:
 class _Key(NamedTuple):
     node: str
     cause: str
-    bystander: bool
+    on_devices: bool
 
 
 class FindingLog:
@@ -65,44 +64,33 @@ class FindingLog:
         self._monitor = monitor
         self._found: dict[_Key, RunFinding] = {}
         self._standing: set[_Key] = set()
-        self._spinning: defaultdict[str, Mean] = defaultdict(Mean)  # the share of its waiting, by device
 
     def note(self, interval: float) -> None:
         """Call whenever the monitor has judged."""
-        waiting: dict[str, float] = {}  # percent of the time, by device
         self._standing = set()
-        for state in self._monitor.nodes:
-            for finding in self._monitor.findings.get(state.name, ()):
-                self._keep(_Key(state.name, finding.cause, is_bystander(state, finding)), finding)
-                waiting.update(dict.fromkeys(finding.waiting_devices, finding.lost_percent or 0))
+        for node, findings in self._monitor.findings.items():
+            for finding in findings:
+                self._keep(_Key(node, finding.cause, bool(finding.devices)), finding)
         for standing in self._standing:
             self._found[standing].seconds += interval
-        for state in self._monitor.nodes if waiting else ():
-            for key, device in state.devices.by_id.items():
-                if (waited := waiting.get(key)) and device.percent is not None:
-                    self._spinning[key].add(1 - (100 - device.percent) / waited, waited)
 
     def _keep(self, key: _Key, finding: Finding) -> None:
-        if key.bystander:
-            self._disown(key, finding)
         kept = self._found.get(key)
         if kept is None:
-            kept = self._found[key] = RunFinding(key.node, finding, bystander=key.bystander)
+            kept = self._found[key] = RunFinding(key.node, finding)
         if (finding.duration_seconds or 0) >= (kept.finding.duration_seconds or 0):
             kept.finding = finding
         kept.devices.update(dict.fromkeys(finding.devices))
         self._standing.add(key)
 
-    def _disown(self, key: _Key, finding: Finding) -> None:
-        """A process is known for a bystander only once another job holds the devices."""
-        own_key = key._replace(bystander=False)
-        kept = self._found.get(own_key)
-        if kept and not kept.devices and kept.finding.pids == finding.pids and own_key not in self._standing:
-            kept.bystander = True
-            self._found.setdefault(key, self._found.pop(own_key))
+    def findings(
+        self, first_read: Mapping[str, float], holders: Mapping[str, Set[int]] | None = None
+    ) -> list[RunFinding]:
+        """The costliest first, and bystanders last.
 
-    def findings(self, first_read: Mapping[str, float]) -> list[RunFinding]:
-        """The costliest first, and bystanders last. `first_read` has the time of each GPU's first reading."""
+        `first_read` has the time of each GPU's first reading. `holders` has, for each node on which
+        other work may be watched too, the processes that ever held its devices.
+        """
         ledger = self._monitor.ledger
         lost = self._since_first_read(ledger.lost_totals(), attrgetter("lost"), first_read)
         lost_busy = self._since_first_read(ledger.lost_busy_totals(), attrgetter("lost_busy"), first_read)
@@ -113,6 +101,7 @@ class FindingLog:
         for key, kept in self._found.items():
             if key.cause == Cause.HOST_STALL and (key.node, key.cause) not in listed:
                 continue
+            kept.bystander = _is_bystander(kept.finding, (holders or {}).get(key.node, frozenset()))
             kept.stands = key in self._standing
             kept.seconds = max(kept.seconds, kept.finding.duration_seconds or 0)
             self._charge(kept, lost.get((key.node, key.cause), {}), lost_busy.get((key.node, key.cause), {}))
@@ -129,11 +118,10 @@ class FindingLog:
             return
         steady = (finding.lost_percent or 0) / 100 * kept.seconds
         kept.lost = lost or dict.fromkeys(kept.devices if steady else (), steady)
-        if _Key(kept.node, finding.cause, bystander=True) in self._found and kept.devices:
-            kept.lost = {key: seconds for key, seconds in kept.lost.items() if key in kept.devices}
+        if _Key(kept.node, finding.cause, not kept.devices) in self._found:  # the two share one account
+            own = [key for key in kept.lost if key.startswith(PROCESS_KEYS) != bool(kept.devices)]
+            kept.lost = {key: kept.lost[key] for key in own}
         kept.read_busy = {key: min(1.0, busy / lost[key]) for key, busy in lost_busy.items() if lost.get(key)}
-        if finding.cause == Cause.STRAGGLER and not lost_busy:
-            kept.read_busy = {key: max(0.0, part.value or 0) for key, part in self._spinning.items()}
 
     def _since_first_read(
         self,
@@ -151,6 +139,15 @@ class FindingLog:
                     part = early / (episode.end - episode.start)
                     lost[episode.node, episode.cause][device] -= part * seconds
         return lost
+
+
+def _is_bystander(finding: Finding, holders: Set[int]) -> bool:
+    """The rules pass over a bystander while a job holds the devices, but not before it or after it."""
+    if (
+        finding.devices or finding.cause == Cause.STRAGGLER
+    ):  # ranks are one job, whichever of them hold devices
+        return False
+    return bool(holders and finding.pids) and holders.isdisjoint(finding.pids)
 
 
 def gpu_time(gpus: Mapping[tuple[str, str], GpuTotals], findings: list[RunFinding]) -> dict[str, float]:

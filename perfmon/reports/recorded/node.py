@@ -108,9 +108,12 @@ class NodeTotals:
 
     def _add_table(self, time: float, reading: Processes) -> None:
         self.processes.add_table(time, reading)
-        if not reading.chosen:
-            self.processes.prefer_command_of(self.devices.holders())
+        self.note_holders()
         self._update_memory()
+
+    def note_holders(self) -> None:
+        if not self.chosen:
+            self.processes.add_holders(self.devices.holders())
 
     def _add_times(self, time: float, reading: ProcessTimes) -> None:
         self.processes.add_times(time, reading)

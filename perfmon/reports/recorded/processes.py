@@ -1,6 +1,6 @@
 """Totals of one node's watched processes."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from itertools import compress
 
@@ -24,7 +24,7 @@ class ProcessTotals:
         self.table: Processes | None = None
         self.watched: dict[int, Process] = {}
         self.command: str | None = None
-        self._command_is_a_holders = False
+        self.holders: set[int] = set()  # those that ever held a device
         self.any_watched = False
         self.ran_srun = False
         self.unshared = False  # there were several processes, and never a footprint to add them up by
@@ -79,13 +79,13 @@ class ProcessTotals:
         if watched:
             self._describe(list(watched.values()))
 
-    def prefer_command_of(self, holders: Collection[int]) -> None:
-        """The job that holds the devices names the run, though a bystander may be older."""
-        if self._command_is_a_holders:
-            return
-        if job := [process for pid in holders for process in lineage(pid, self.watched)]:
+    def add_holders(self, holders: Set[int]) -> None:
+        """The first job to hold devices names the run, though a bystander may be older."""
+        holders = self.watched.keys() & holders
+        if holders and not self.holders:
+            job = [process for pid in holders for process in lineage(pid, self.watched)]
             self.command = min(job, key=lambda process: (process.started, process.pid)).command
-            self._command_is_a_holders = True
+        self.holders |= holders
 
     @property
     def ranks(self) -> dict[int, RankTotals]:

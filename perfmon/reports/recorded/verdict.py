@@ -61,7 +61,8 @@ def _may_lead(summary: Summary, found: RunFinding) -> bool:
     unused = {device.id for device in summary.unused_devices if device.node == found.host}
     if found.bystander or (found.devices and unused.issuperset(found.devices)):
         return False
-    if _is_grave(found) or not found.lost:
+    # However long the run worked first, a job that hung is not one whose devices set the pace.
+    if _is_grave(found) or found.finding.cause == Cause.HANG or not found.lost:
         return True
     # By its worst device, so that one starved GPU among many is not averaged away.
     return max(found.lost.values()) >= NOTABLE_LOSS * (summary.real_seconds - summary.unread_seconds)
@@ -73,8 +74,13 @@ def _is_grave(found: RunFinding) -> bool:
     return severity == Severity.FAULT or (severity == Severity.HANG and found.stands)
 
 
-def judge(summary: Summary, findings: Sequence[RunFinding], outages: Sequence[str] = ()) -> Verdict:
-    """`outages` say which devices were lost or hung."""
+def judge(
+    summary: Summary,
+    findings: Sequence[RunFinding],
+    outages: Sequence[str] = (),
+    doubt: Verdict | None = None,
+) -> Verdict:
+    """`outages` say which devices were lost or hung, and `doubt` why the job may have been at the end."""
     leaders = [found for found in findings if _may_lead(summary, found)]
     if leaders:
         found = next(filter(_is_grave, leaders), leaders[0])
@@ -84,6 +90,8 @@ def judge(summary: Summary, findings: Sequence[RunFinding], outages: Sequence[st
     if outages:
         advice = "Look for the driver's errors in dmesg, and report the node to its staff."
         return Verdict(outages[0], (), advice, Cause.DEVICE_FAULT)
+    if doubt:
+        return doubt
     memory_share = ratio(summary.peak_memory_bytes, summary.memory_limit_bytes) or 0
     if summary.exit_status == -signal.SIGKILL and memory_share > NEAR_MEMORY_LIMIT:
         advice = "Try more memory, or fewer loader workers."

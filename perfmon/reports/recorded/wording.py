@@ -11,18 +11,16 @@ from perfmon.reports.recorded.summary import Summary
 from perfmon.units import duration, share
 
 SHARE_OF_THE_TIME = re.compile(r"(\d+)% of the time")
-KEY_TO_PRESS = re.compile(r"\b(?:press|key) s\b(?P<alternative>, or )?")
 NOTABLE_DIFFERENCE = 0.05  # a stall's own figure is worth a mention if it is this far from the run's
 
 
 def for_whole_run(summary: Summary, found: RunFinding) -> RunFinding:
     finding = found.finding
     text, while_it_lasted = _restate(summary, found)
+    if not found.stands:
+        text = text.replace("The job is hung", "The job was hung for a time")
     evidence = (*while_it_lasted, *(line.replace(" so far", "") for line in finding.evidence))
-    advice = KEY_TO_PRESS.sub(lambda key: "" if key["alternative"] else "py-spy dump", finding.advice)
-    return replace(
-        found, finding=msgspec.structs.replace(finding, summary=text, evidence=evidence, advice=advice)
-    )
+    return replace(found, finding=msgspec.structs.replace(finding, summary=text, evidence=evidence))
 
 
 def _restate(summary: Summary, found: RunFinding) -> tuple[str, list[str]]:
