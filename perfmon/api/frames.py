@@ -3,7 +3,7 @@
 from perfmon.feeds.live import Live
 from perfmon.model.node import NodeState
 from perfmon.monitor import Monitor
-from perfmon.samples import NO_ANSWER_YET, Sample
+from perfmon.samples import Sample
 
 ONCE_SECONDS, ONCE_REMOTE_SECONDS = 6.5, 20.0  # the longest that one snapshot waits for a verdict
 DRIVER_SECONDS = 25.0  # and before that for a driver; its collector's own deadline comes sooner
@@ -40,7 +40,4 @@ class LiveFrames:
         return now > give_up or not self.monitor.is_undecided()
 
     def _awaits_driver(self, node: NodeState) -> bool:
-        if node.is_stale(self.monitor.now):
-            return False
-        answers = (node.collectors.get(name) for name in node.sources.accelerators)
-        return any(answer is None or answer.message == NO_ANSWER_YET for answer in answers)
+        return not node.is_stale(self.monitor.now) and bool(node.silent_sources())

@@ -13,7 +13,6 @@ _BY_CAUSE = {
     Cause.THROTTLED: DeviceState.THROTTLED,
     Cause.UNUSED_DEVICE: DeviceState.UNUSED,
     Cause.LITTLE_DEVICE_WORK: DeviceState.UNDERFED,
-    Cause.DEVICE_FAULT: DeviceState.UNKNOWN,
 }
 
 
@@ -31,6 +30,8 @@ def device_states(
             states[device_id] = DeviceState.WAITING if devices[device_id].spins else DeviceState.IDLE
     states |= dict.fromkeys(waiting & states.keys(), DeviceState.WAITING)
     for finding in reversed(findings):
+        if finding.cause == Cause.DEVICE_FAULT:  # a device with errors may well be working
+            continue
         state = _BY_CAUSE.get(finding.cause, DeviceState.STALLED)
         states |= {device_id: state for device_id in finding.devices if device_id in states}
     return states

@@ -70,6 +70,8 @@ class Finding(View, frozen=True, kw_only=True):
 
     @property
     def is_warning(self) -> bool:
+        if self.cause == Cause.DEVICE_FAULT and self.waiting_devices:  # it explains a straggler
+            return False
         return self.mild or self.cause in WARNINGS
 
 

@@ -60,6 +60,7 @@ def test_a_failing_gpu_leads_the_verdict(tmp_path):
     node = once("-i", 0.3, environment=environment)
     assert node["verdict"]["summary"] == "GPU 1 has a narrow PCIe link, x4 of x16"
     assert [each["cause"] for each in node["findings"]].count("device-fault") == 1
+    assert node["gpus"][1]["state"] == "working"
 
 
 @pytest.mark.parametrize(

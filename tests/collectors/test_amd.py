@@ -4,9 +4,13 @@ import contextlib
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from perfmon.collectors.amd.kfd import Kfd
-from perfmon.samples.devices import GpuDetail, GpuProcess
+from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
+from perfmon.monitor import Monitor
+from perfmon.recording.reader import Recording
+from perfmon.samples.devices import GpuDetail, GpuProcess, Gpus
 from perfmon.units import GIB, MIB
 from tests.rigs.amd_sysfs import add_card, add_process, write
 from tests.rigs.live_collectors import live
@@ -181,3 +185,18 @@ def test_a_radeons_unbroken_100_percent_is_unknown(tmp_path, cards, chip):
         run.gpus("amdgpu", lambda gpus: gpus[0].sm_percent == 100)  # a figure that moves is believed
     assert (radeon.busy_percent, radeon.power_watts, instinct.busy_percent) == (None, 212, 100)
     assert "steady 100%" in radeon.note
+
+
+def test_a_starved_job_on_a_stuck_radeon_is_told_from_its_processes(fixtures):
+    stuck, monitor = StuckBusyFilter(), Monitor()
+    radeon = {"vendor": "amd", "name": "Radeon RX 7900 XTX", "sm_percent": 100, "recent_sm_percent": ()}
+    causes = set()
+    for sample in Recording(fixtures / "runs/one-worker.jsonl.gz").samples():
+        if isinstance(sample.reading, Gpus):
+            gpus = tuple(stuck.believable(replace(gpu, **radeon)) for gpu in sample.reading.gpus)
+            sample = replace(sample, reading=Gpus(gpus))
+        if monitor.add(sample):
+            (node,) = monitor.snapshot().nodes
+            assert node.verdict.state != "healthy"
+            causes.update(finding.cause for finding in node.findings)
+    assert "too-few-workers" in causes

@@ -104,6 +104,7 @@ def test_a_failing_gpu_that_is_the_straggler_is_named_as_the_reason(fixtures):
     )
     assert "has a narrow PCIe link, x4 of x16, which is why it holds up" in node.verdict.summary
     assert "narrow PCIe link" in straggler.summary and "tell the centre" in straggler.advice
+    assert node.verdict.state == "stall"
     assert straggler.lost_seconds == before.lost_seconds
 
 
