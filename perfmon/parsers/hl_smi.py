@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from perfmon.parsers.values import amount, number, pci_address, percentage, process_id, words
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
 from perfmon.units import GIB, MIB
@@ -23,17 +25,13 @@ def parse_query(text: str) -> Gpus | None:
             header = [cell.partition(" ")[0] for cell in cells]
         elif len(cells) == len(header) > 1:
             rows.append(dict(zip(header, cells, strict=True)))
-    indexes = (amount(row.get("index", place)) for place, row in enumerate(rows))
-    gpus = tuple(
-        parse_card(index, row) for index, row in zip(indexes, rows, strict=True) if index is not None
-    )
+    cards = ((amount(row.get("index", place)), row) for place, row in enumerate(rows))
+    gpus = tuple(with_vacancy(_card(index, row)) for index, row in cards if index is not None)
     return Gpus(gpus, words(rows[0].get("driver_version"))) if gpus else None
 
 
-def parse_card(index: int, row: Mapping[str, str]) -> Gpu:
-    """Its processes are none if its memory shows that nobody holds it, and otherwise unknown."""
-    address, used = pci_address(row.get("bus_id")), amount(row.get("memory.used"), MIB)
-    vacant = used is not None and used <= IDLE_MEMORY_BYTES
+def _card(index: int, row: Mapping[str, str]) -> Gpu:
+    address = pci_address(row.get("bus_id"))
     return Gpu(
         words(row.get("uuid")) or f"gaudi-{address or index}",
         index,
@@ -41,13 +39,18 @@ def parse_card(index: int, row: Mapping[str, str]) -> Gpu:
         "gaudi",
         address,
         sm_percent=percentage(row.get("utilization.aip")),
-        memory_used_bytes=used,
+        memory_used_bytes=amount(row.get("memory.used"), MIB),
         memory_total_bytes=amount(row.get("memory.total"), MIB),
         power_watts=number(row.get("power.draw")),
         temperature_celsius=number(row.get("temperature.aip")),
-        processes=() if vacant else None,
-        vacant=vacant,
     )
+
+
+def with_vacancy(card: Gpu) -> Gpu:
+    """With no processes, if its memory shows that nobody holds it."""
+    if card.memory_used_bytes is None or card.memory_used_bytes > IDLE_MEMORY_BYTES:
+        return card
+    return replace(card, processes=(), vacant=True)
 
 
 def parse_process_table(text: str) -> dict[int, tuple[GpuProcess, ...]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from perfmon.parsers.values import amount, field, items, number, pci_address, process_id, words
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
 
+LEAST_PERIOD, MOST_PERIOD = 0.1, 86_400.0  # in seconds
 MAX_CORES = 1024  # the largest instances have 128
 
 
@@ -41,6 +42,15 @@ def parse_addresses(document: object) -> dict[int, str]:
 
 def device_count(report: object) -> int | None:
     return amount(field(report, "neuron_hardware_info", "neuron_device_count"))
+
+
+def report_period(report: object) -> float | None:
+    """The seconds since the report before. None for the first, which comes at once."""
+    blocks = [field(each, "report", "neuroncore_counters") for each in items(report, "neuron_runtime_data")]
+    periods = (
+        number(field(block, "period")) for block in [*blocks, field(report, "system_data", "memory_info")]
+    )
+    return next((period for period in periods if period and LEAST_PERIOD <= period <= MOST_PERIOD), None)
 
 
 class Reports:

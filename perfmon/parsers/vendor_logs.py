@@ -9,7 +9,6 @@ from perfmon.parsers.logs.base import MAX_NODES, LogReader, NodeLog, Results
 from perfmon.parsers.logs.formats import FORMATS
 from perfmon.parsers.logs.intervals import Interval
 from perfmon.parsers.logs.notes import Notes
-from perfmon.parsers.logs.nvidia_query import NvidiaQuery
 from perfmon.parsers.tables import is_blank
 
 LINES_TO_RECOGNISE = 10_000
@@ -27,7 +26,7 @@ class Log:
         """`prefix` tells the tasks of this file from those of others."""
         self._lines = iter(lines)
         self._ended = False
-        kinds = [NvidiaQuery] if columns else FORMATS
+        kinds = [kind for kind in FORMATS if kind.takes_columns or not columns]
         self._attempt = self._recognise([_Attempt(kind, columns, prefix) for kind in kinds])
         self.notes = self._attempt.results.notes if self._attempt else Notes()
 

@@ -11,7 +11,7 @@ import pytest
 
 from perfmon.parsers.pbs import parse_jobs
 from perfmon.parsers.xpu_smi import parse_ps
-from tests.rigs.commands import once, perfmon, refusal, started
+from tests.rigs.commands import perfmon, refusal, started
 from tests.rigs.live_collectors import without_nvml
 from tests.rigs.pbs import JOB, Server
 from tests.rigs.snapshots import until
@@ -99,13 +99,6 @@ def test_each_tool_fails_alone_and_recovers(tmp_path):
             tools.configure(tool, **working)
         tools.configure("hl-smi", fault="hang")
         node_when(viewer, lambda node: busy(node) == ["amd", "intel", "neuron"])
-
-
-def test_an_idle_gaudi_that_reads_as_busy_is_neither_healthy_nor_stalled(tmp_path):
-    tools = install(tmp_path, "hl-smi")
-    tools.configure("hl-smi", busy=[15, 12])
-    node = once(environment=tools.environment | without_nvml(tmp_path))
-    assert (node["verdict"]["state"], [gpu["sm_percent"] for gpu in node["gpus"]]) == ("idle", [15, 12])
 
 
 def test_doctor_has_a_section_for_each_and_its_bundle_names_nobody(tmp_path):

@@ -34,6 +34,7 @@ class LogReader:
     seconds: ClassVar[float] = 1.0  # the interval of a log with no times
     # A file is in the first format to give this many intervals. One that jobs print in passing needs more.
     convincing: ClassVar[int] = 3
+    takes_columns: ClassVar[bool] = False  # whether the user may name its columns
 
     def __init__(self, log: "NodeLog") -> None:
         self.log = log

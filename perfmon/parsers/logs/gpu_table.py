@@ -44,6 +44,10 @@ class GpuTable(LogReader):
         """Whether a line whose cells have these names is this tool's header."""
         return not FIGURES.isdisjoint(fields)
 
+    def completed(self, gpu: Gpu) -> Gpu:
+        """With what the tool's figures imply."""
+        return gpu
+
     def cells(self, text: str, table: Table) -> list[str]:
         return raw_cells(text, table.delimiter)
 
@@ -151,7 +155,7 @@ class GpuTable(LogReader):
             if gpu.sm_percent and not self._percents:
                 self._percents = gpu.sm_percent > 1
                 self._fractions = self._fractions or gpu.sm_percent < 1
-            gpus.append(gpu)
+            gpus.append(self.completed(gpu))
         return gpus
 
     def _note_columns(self, layout: Layout, cells: Sequence[str]) -> None:

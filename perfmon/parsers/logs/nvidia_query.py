@@ -22,6 +22,7 @@ _TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d")
 
 class NvidiaQuery(GpuTable):
     tool = "nvidia-smi"
+    takes_columns = True
 
     def __init__(self, log: NodeLog) -> None:
         super().__init__(log)
@@ -34,6 +35,8 @@ class NvidiaQuery(GpuTable):
     def is_header(self, fields: Sequence[str], text: str) -> bool:
         """Names such as `power` and `temp` make a GPU's table only with some other sign of one."""
         if FIGURES.isdisjoint(fields) or "--query-gpu" in text:
+            return False
+        if "tileid" in text.lower():  # xpu-smi's rows for one GPU's tiles would pass for intervals
             return False
         has_own_name = any(
             field_name(cell) in FIGURES for cell in re.split(f"[{DELIMITERS}]", text.replace('"', ""))
