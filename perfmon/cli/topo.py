@@ -8,7 +8,7 @@ import click
 from perfmon.cli.options import tell
 from perfmon.cli.output import needs_ascii
 from perfmon.collectors.accelerators import accelerator_collectors
-from perfmon.collectors.base import Board, Settings
+from perfmon.collectors.base import LatestReadings, Settings
 from perfmon.collectors.host.topology import TopologyCollector
 from perfmon.collectors.scheduler import NO_ANSWER_YET, collect
 from perfmon.model.topology import describe
@@ -29,7 +29,7 @@ def topo() -> None:
 
 async def _survey() -> tuple[Topology, dict[str, str | None]]:
     """Wait until each source of devices has answered, which its deadline ensures, then look at them."""
-    settings, board = Settings(gpm=False), Board()
+    settings, board = Settings(gpm=False), LatestReadings()
     sources = [each for each in accelerator_collectors(settings, board) if each.every <= settings.interval]
     awaited = {source.name for source in sources}
     failures: dict[str, str | None] = {}

@@ -4,7 +4,7 @@ import glob
 from pathlib import Path
 
 from perfmon.collectors.amd.vendor import AMD
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.gaudi.vendor import GAUDI
 from perfmon.collectors.intel.vendor import INTEL
 from perfmon.collectors.neuron.vendor import NEURON
@@ -14,7 +14,9 @@ from perfmon.collectors.sambanova.vendor import SAMBANOVA
 VENDORS = (NVIDIA, SAMBANOVA, AMD, INTEL, NEURON, GAUDI)
 
 
-def accelerator_collectors(settings: Settings, board: Board, sysfs: Path = Path("/sys")) -> list[Collector]:
+def accelerator_collectors(
+    settings: Settings, board: LatestReadings, sysfs: Path = Path("/sys")
+) -> list[Collector]:
     return [collector for vendor in VENDORS for collector in vendor.collectors(settings, board, sysfs)]
 
 

@@ -33,8 +33,8 @@ class Settings:
     subreaper: int | None = None  # the process that adopts the orphans among the descendants of `pids`
 
 
-class Board:
-    """The newest reading of each kind from each source, for collectors that build on others."""
+class LatestReadings:
+    """Each source's newest reading of each kind. Collectors share one, as their `board`."""
 
     def __init__(self) -> None:
         self._readings: dict[type, dict[str, AnyReading]] = {}
@@ -77,7 +77,7 @@ class Collector(ABC):
     finds_accelerators = False  # the verdict waits for its first answer, and names it if nothing is found
     streams = False  # `read` waits for a tool's next output, and is called again at once
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings) -> None:
         self.settings = settings
         self.board = board
         self.notes = Notes()

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Notes, Settings
 from perfmon.samples import AnyReading
 from perfmon.samples.job import Scheduler
 from perfmon.samples.topology import Endpoint
@@ -39,7 +39,9 @@ class RawOutput:
 @dataclass(frozen=True)
 class Vendor:
     name: str  # the `vendor` of its devices' readings
-    collectors: Callable[[Settings, Board, Path], list[Collector]]  # the path is where sysfs is mounted
+    collectors: Callable[
+        [Settings, LatestReadings, Path], list[Collector]
+    ]  # the path is where sysfs is mounted
     device_files: tuple[str, ...] = ()  # glob patterns; whoever computes on a device has one of these open
     # Its tool's link matrix, in which its devices are GPU0, GPU1... Raises Absent or Failed.
     ask_for_links: Callable[[Notes], Awaitable[list[Endpoint]]] | None = None
@@ -61,7 +63,7 @@ class BatchSystem:
     words: Scheduler
     job_id: re.Pattern[str]  # what users may give to --job
     is_installed: Callable[[], bool]
-    collector: Callable[[Settings, Board], Collector]
+    collector: Callable[[Settings, LatestReadings], Collector]
     running_jobs: Callable[[], Awaitable[list[str]]]  # the ids of this user's. Raises Failed.
     # For --job to reach a job's nodes through ssh. Raises Failed. None where srun reaches them.
     locate: Callable[[str], Awaitable[Placement]] | None = None
@@ -72,7 +74,13 @@ class Missing(Collector):
     """Takes the place of a collector whose source is not here, so that `perfmon doctor` can say so."""
 
     def __init__(
-        self, settings: Settings, board: Board, name: str, why: str, *, finds_accelerators: bool = True
+        self,
+        settings: Settings,
+        board: LatestReadings,
+        name: str,
+        why: str,
+        *,
+        finds_accelerators: bool = True,
     ) -> None:
         super().__init__(settings, board)
         self.name = name

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable
 
 from perfmon.collectors.accelerators import accelerator_collectors
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.batch_systems import BATCH_SYSTEMS
 from perfmon.collectors.host.collector import HostCollector
 from perfmon.collectors.host.rapl import RaplCollector
@@ -16,7 +16,7 @@ from perfmon.collectors.progress.collector import ProgressCollector
 from perfmon.collectors.scheduler import collect
 from perfmon.samples import Sink
 
-COLLECTORS: tuple[Callable[[Settings, Board], Collector], ...] = (
+COLLECTORS: tuple[Callable[[Settings, LatestReadings], Collector], ...] = (
     HostCollector,
     RaplCollector,
     *(system.collector for system in BATCH_SYSTEMS),
@@ -33,7 +33,7 @@ def node_name() -> str:
 
 
 def local_collectors(settings: Settings) -> list[Collector]:
-    board = Board()
+    board = LatestReadings()
     return [*accelerator_collectors(settings, board), *(kind(settings, board) for kind in COLLECTORS)]
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfmon.collectors.base import Board, Failed, Settings
+from perfmon.collectors.base import Failed, LatestReadings, Settings
 from perfmon.collectors.host.collector import HostCollector, parse_core_times, parse_nfs
 from perfmon.collectors.processes.table import parse_rank
 from perfmon.collectors.system import procfs
@@ -56,7 +56,7 @@ def test_a_node_with_everything(tmp_path):
             f"{V2}/memory.stat": "anon 300\nfile 9000\nshmem 20\n",
         },
     )
-    cores, host = asyncio.run(HostCollector(Settings(), Board(), root).read())
+    cores, host = asyncio.run(HostCollector(Settings(), LatestReadings(), root).read())
     assert (cores.idle, cores.iowait) == ((110, None, 201), 8)
     assert host.numa_cores == {0: "0-1", 1: "2"} and host.pressure == Pressure(5, 5, 5)
     assert (host.quota_cores, host.memory_limit_bytes, host.memory_used_bytes) == (1.5, 1_000_000, 320)
@@ -74,13 +74,15 @@ def test_a_multipath_nvme_disk_counts_once(tmp_path):
         files |= {f"{disk}/device/model": "", f"{disk}/stat": "1 0 10 0 1 0 4 0 0 0 0\n"}
     root = tree(tmp_path, files)
     (tmp_path / "sys/block/nvme0n1").symlink_to(tmp_path / subsystem / "nvme0n1")
-    _, host = asyncio.run(HostCollector(Settings(), Board(), root).read())
+    _, host = asyncio.run(HostCollector(Settings(), LatestReadings(), root).read())
     assert host.disk == Traffic(5120, 2048)
 
 
 def test_what_is_absent_is_unknown(tmp_path):
     _, host = asyncio.run(
-        HostCollector(Settings(), Board(), tree(tmp_path, {"proc/stat": "cpu0 1 1 1 1 1 1 1 1\n"})).read()
+        HostCollector(
+            Settings(), LatestReadings(), tree(tmp_path, {"proc/stat": "cpu0 1 1 1 1 1 1 1 1\n"})
+        ).read()
     )
     assert [
         host.disk,

@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from perfmon.collectors.base import Board, Settings
+from perfmon.collectors.base import LatestReadings, Settings
 from perfmon.collectors.gaudi.hl_smi import HlSmiCollector
 from perfmon.collectors.intel.drm import Cards
 from perfmon.collectors.intel.vendor import card_folders
@@ -126,7 +126,7 @@ def test_a_gaudis_holder_is_found_by_its_open_file_where_the_tool_names_none(tmp
     link(tmp_path / "class/accel/accel5/device", tmp_path / SECOND)
     for pid in pids:
         link(tmp_path / f"proc/{pid}/fd/7", "/dev/accel/accel5")
-    collector = HlSmiCollector(Settings(), Board(), tmp_path, str(tmp_path / "proc"))
+    collector = HlSmiCollector(Settings(), LatestReadings(), tmp_path, str(tmp_path / "proc"))
     (reading,) = read(collector)
     strangers, ours = reading.gpus
     assert (strangers.processes, strangers.vacant, ours.holders) == (None, False, (pids[0],))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from perfmon.collectors.base import Absent, Board, Failed, Settings
+from perfmon.collectors.base import Absent, Failed, LatestReadings, Settings
 from perfmon.collectors.perf.mpi import MpiCollector, mpi_code
 from perfmon.errors import PerfmonError
 from perfmon.recording.reader import Recording
@@ -39,7 +39,7 @@ def test_a_transport_alone_makes_no_rank(library):
 
 def test_it_is_off_until_asked_and_says_when_perf_is_missing(monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
-    collector = MpiCollector(Settings(), Board())
+    collector = MpiCollector(Settings(), LatestReadings())
     assert asyncio.run(collector.read()) == []
     collector.settings.mpi = True
     with pytest.raises(Absent, match="no perf"):
@@ -52,7 +52,7 @@ def test_a_refusal_is_explained(tmp_path, monkeypatch):
     )
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    collector = MpiCollector(Settings(mpi=True), Board())
+    collector = MpiCollector(Settings(mpi=True), LatestReadings())
     monkeypatch.setattr(collector, "_find_ranks", lambda: {os.getpid(): [range(1)]})
     with pytest.raises(Failed, match=r"no permission.*now 4"):
         asyncio.run(collector.read())

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from perfmon.collectors.base import Absent
-from perfmon.collectors.handover import Handover
+from perfmon.collectors.failover import Failover
 from perfmon.samples.devices import GpuProcess
 from perfmon.units import GIB
 from tests.rigs.live_collectors import live, without_nvml
@@ -67,7 +67,7 @@ def test_the_tool_without_a_driver_is_absent(tools):
 
 def test_a_source_that_starts_to_work_waits_for_its_fallback_to_stand_down():
     async def scenario():
-        handover = Handover("NVML")
+        handover = Failover("NVML")
         standing_in = asyncio.create_task(handover.stand_in())
         await asyncio.sleep(0)
         assert not standing_in.done()  # the preferred source has not tried yet

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from perfmon.collectors.base import Absent, Board, Settings
+from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.batch_systems import system_of
 from perfmon.collectors.jobs import collector as job_collector
 from perfmon.collectors.pbs.batch_system import PBS, WORDS
@@ -32,7 +32,7 @@ def start():
 
 def read(mount, times=1):
     async def readings():
-        collector = PbsCollector(Settings(), Board(), str(mount))
+        collector = PbsCollector(Settings(), LatestReadings(), str(mount))
         try:
             return [reading for _ in range(times) for reading in await collector.read()]
         finally:

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from perfmon.collectors.base import Absent, Board, Settings
+from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.host.rapl import RaplCollector
 from perfmon.samples.host import EnergyZone
 
 
 def read(root):
-    return asyncio.run(RaplCollector(Settings(), Board(), root).read())
+    return asyncio.run(RaplCollector(Settings(), LatestReadings(), root).read())
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.scheduler import collect
 from perfmon.collectors.system.threads import DaemonThread
 from perfmon.samples.host import Host
@@ -13,7 +13,7 @@ class Scripted(Collector):
     deadline = 0.3
 
     def __init__(self, name, function):
-        super().__init__(Settings(0.2), Board())
+        super().__init__(Settings(0.2), LatestReadings())
         self.name, self._function, self._thread = name, function, DaemonThread()
 
     async def read(self):

@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 
-from perfmon.collectors.base import Absent, Board, Settings
+from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.jobs import collector as job_collector
 from perfmon.collectors.slurm.collector import SlurmCollector
 from perfmon.collectors.slurm.members import Members
@@ -71,7 +71,7 @@ def tree(tmp_path, fixtures, start, scontrol):
 
 
 def jobs_in(mount, **settings):
-    (reading,) = asyncio.run(SlurmCollector(Settings(**settings), Board(), str(mount)).read())
+    (reading,) = asyncio.run(SlurmCollector(Settings(**settings), LatestReadings(), str(mount)).read())
     return reading.jobs
 
 
@@ -118,7 +118,7 @@ def test_readings_come_on_change_and_the_controller_is_asked_once(tree, start, s
     monkeypatch.setattr(job_collector, "EVERY_SECONDS", 3600)
 
     async def rounds():
-        collector = SlurmCollector(Settings(), Board(), str(mount))
+        collector = SlurmCollector(Settings(), LatestReadings(), str(mount))
         assert await collector.read()
         assert await collector.read() == []
         next(mount.glob("*/*/job_3385/step_0/user/task_special/cgroup.procs")).write_text(f"{worker.pid}\n")

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from perfmon.collectors.base import Absent, Board, Settings
+from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.sambanova.sntilestat import SntilestatCollector
 from perfmon.samples.devices import Tile
 from tests.rigs.live_collectors import live
@@ -64,7 +64,7 @@ def test_a_failure_at_the_start_does_not_rule_out_json(tools):
 @pytest.mark.parametrize(("interval", "seconds"), [(0.5, 1), (2.5, 2)])
 def test_it_is_found_in_the_vendors_folder_and_given_whole_seconds(tools, monkeypatch, interval, seconds):
     async def read(folder):
-        collector = SntilestatCollector(Settings(interval), Board(), str(folder))
+        collector = SntilestatCollector(Settings(interval), LatestReadings(), str(folder))
         try:
             return await collector.read()
         finally:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from perfmon.collectors.base import Board, Settings
+from perfmon.collectors.base import LatestReadings, Settings
 from perfmon.collectors.host import topology as module
 from perfmon.collectors.host.topology import TopologyCollector
 from perfmon.model.devices import gpu_labels
@@ -24,7 +24,7 @@ def collector(tmp_path, monkeypatch):
     write(tmp_path / "bus/pci/devices", {"0000:5e:00.0/numa_node": 1})
     (tmp_path / "class/infiniband/mlx5_0").mkdir(parents=True)
     (tmp_path / "class/infiniband/mlx5_0/device").symlink_to(tmp_path / "bus/pci/devices/0000:5e:00.0")
-    return TopologyCollector(Settings(), Board(), tmp_path, delay=0)
+    return TopologyCollector(Settings(), LatestReadings(), tmp_path, delay=0)
 
 
 def read(collector):

@@ -17,7 +17,7 @@ import msgspec
 import pytest
 
 from perfmon.collectors.accelerators import accelerator_collectors
-from perfmon.collectors.base import Board, Settings
+from perfmon.collectors.base import LatestReadings, Settings
 from perfmon.collectors.scheduler import collect
 from perfmon.samples import Sample
 from tests.rigs.waiting import wait_for
@@ -87,7 +87,7 @@ def live(environment, names, sysfs="/nonexistent", **settings):
 async def _main(names, sysfs, options):
     every = options.pop("every", None)
     settings = Settings(**options)
-    everything = accelerator_collectors(settings, Board(), Path(sysfs))
+    everything = accelerator_collectors(settings, LatestReadings(), Path(sysfs))
     collectors = [collector for collector in everything if collector.name.startswith(tuple(names))]
 
     for collector in collectors if every else ():

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from perfmon.collectors.amd.kfd import Kfd
 from perfmon.collectors.amd.rocm_smi import FOLDER
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.gpus import Roster, summary
-from perfmon.collectors.handover import Handover
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
 from perfmon.parsers.amd_smi import parse_identities, parse_metrics, parse_process_lists
@@ -34,7 +34,7 @@ class AmdSmiCollector(Collector):
     deadline = 9.0  # a little less than rocm-smi's, which waits for this one's first answer
 
     def __init__(
-        self, settings: Settings, board: Board, of_sysfs: Handover, own: Handover, sysfs: Path
+        self, settings: Settings, board: LatestReadings, of_sysfs: Failover, own: Failover, sysfs: Path
     ) -> None:
         """It stands in for sysfs through the first handover, and rocm-smi for it through the second."""
         super().__init__(settings, board)
@@ -99,10 +99,10 @@ class AmdSmiCollector(Collector):
         self._lists.close()
 
 
-class LastResort(Handover):
+class LastResort(Failover):
     """Lets rocm-smi report only while neither sysfs nor amd-smi does."""
 
-    def __init__(self, of_sysfs: Handover) -> None:
+    def __init__(self, of_sysfs: Failover) -> None:
         super().__init__(AmdSmiCollector.name)
         self._of_sysfs = of_sysfs
         self._is_standing_in = False

@@ -12,9 +12,9 @@ from perfmon.collectors.amd import rocm_smi
 from perfmon.collectors.amd.amdgpu_files import AmdCard, find_cards, read_value
 from perfmon.collectors.amd.kfd import Kfd
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.gpus import ProcessLists, hung, summary
-from perfmon.collectors.handover import Handover
 from perfmon.collectors.system.background import Background
 from perfmon.collectors.system.sweep import Sweeper
 from perfmon.collectors.system.threads import DaemonThread, expect_end
@@ -59,7 +59,7 @@ class AmdgpuCollector(Collector):
     finds_accelerators = True
 
     def __init__(
-        self, settings: Settings, board: Board, handover: Handover, sysfs: Path = Path("/sys")
+        self, settings: Settings, board: LatestReadings, handover: Failover, sysfs: Path = Path("/sys")
     ) -> None:
         super().__init__(settings, board)
         self.cards: list[AmdCard] = []
@@ -153,7 +153,7 @@ class AmdPcieCollector(Collector):
     every = 30.0
     deadline = 30.0
 
-    def __init__(self, settings: Settings, board: Board, amdgpu: AmdgpuCollector) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, amdgpu: AmdgpuCollector) -> None:
         super().__init__(settings, board)
         self._amdgpu = amdgpu
         self._threads: defaultdict[AmdCard, DaemonThread] = defaultdict(DaemonThread)

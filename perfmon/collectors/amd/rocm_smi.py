@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
-from perfmon.collectors.base import Absent, Board, Collector, Failed, Notes, Settings
+from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Notes, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.gpus import Roster, summary
-from perfmon.collectors.handover import Handover
 from perfmon.collectors.system import tools
 from perfmon.parsers.rocm_smi import parse_gpus, parse_pid_gpus, parse_processes, with_processes
 from perfmon.parsers.values import json_document
@@ -42,7 +42,7 @@ class RocmSmiCollector(Collector):
     every = 1.0  # it has no loop mode, and each call starts a Python
     deadline = 10.0
 
-    def __init__(self, settings: Settings, board: Board, handover: Handover) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, handover: Failover) -> None:
         super().__init__(settings, board)
         self._handover = handover
         self._flags = [*IDENTITY, *FIGURES, ENERGY]

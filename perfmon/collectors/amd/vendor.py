@@ -4,16 +4,16 @@ from pathlib import Path
 
 from perfmon.collectors.amd import rocm_smi
 from perfmon.collectors.amd.amdgpu import AmdgpuCollector, AmdPcieCollector
-from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
-from perfmon.collectors.handover import Handover
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Notes, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import tools
 from perfmon.parsers.topology import parse_rocm_topology
 from perfmon.samples.topology import Endpoint
 
 
-def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
-    amdgpu = AmdgpuCollector(settings, board, Handover("amdgpu's sysfs"), sysfs)
+def _collectors(settings: Settings, board: LatestReadings, sysfs: Path) -> list[Collector]:
+    amdgpu = AmdgpuCollector(settings, board, Failover("amdgpu's sysfs"), sysfs)
     amd_smi, handover = _amd_smi(settings, board, amdgpu.handover, sysfs)
     return [
         amdgpu,
@@ -23,7 +23,9 @@ def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector
     ]
 
 
-def _amd_smi(settings: Settings, board: Board, of_sysfs: Handover, sysfs: Path) -> tuple[Collector, Handover]:
+def _amd_smi(
+    settings: Settings, board: LatestReadings, of_sysfs: Failover, sysfs: Path
+) -> tuple[Collector, Failover]:
     """Its collector, and the handover through which rocm-smi then stands in."""
     try:
         tools.find("amd-smi", rocm_smi.FOLDER)

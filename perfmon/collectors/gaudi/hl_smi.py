@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
 from perfmon.collectors.gaudi.vendor import QUERY, TOOL
 from perfmon.collectors.gpus import Roster, summary
 from perfmon.collectors.system import tools
@@ -29,7 +29,7 @@ class HlSmiCollector(Collector):
     every = 1.0
     deadline = 10.0
 
-    def __init__(self, settings: Settings, board: Board, sysfs: Path, proc: str = "/proc") -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, sysfs: Path, proc: str = "/proc") -> None:
         super().__init__(settings, board)
         self._sysfs, self._proc = sysfs, proc
         self._roster = Roster(TOOL)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
 from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import tools
 
@@ -12,7 +12,7 @@ FIGURES = "utilization.aip,memory.used,memory.total,power.draw,temperature.aip"
 QUERY = ("-Q", f"{IDENTITY},{FIGURES}", "-f", "csv,nounits")
 
 
-def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+def _collectors(settings: Settings, board: LatestReadings, sysfs: Path) -> list[Collector]:
     try:
         tools.find(TOOL)
     except Absent as error:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import psutil
 
-from perfmon.collectors.base import Board, Collector, Failed, Settings
+from perfmon.collectors.base import Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.system import procfs
 from perfmon.collectors.system.limits import Limits, memory_in_use
 from perfmon.collectors.system.threads import DaemonThread
@@ -49,7 +49,7 @@ def parse_nfs(mountstats: str, mountinfo: str) -> Traffic | None:
 class HostCollector(Collector):
     name = "host"
 
-    def __init__(self, settings: Settings, board: Board, root: str = "") -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, root: str = "") -> None:
         super().__init__(settings, board)
         self._root = root
         self._thread = DaemonThread()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
 from perfmon.samples import AnyReading
 from perfmon.samples.host import EnergyZone, HostEnergy
 
@@ -14,7 +14,7 @@ class RaplCollector(Collector):
     name = "rapl"
     every = 5.0  # a counter takes minutes to wrap
 
-    def __init__(self, settings: Settings, board: Board, root: Path = POWERCAP) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, root: Path = POWERCAP) -> None:
         super().__init__(settings, board)
         self._root = root
         self._zones: list[EnergyZone] = []

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perfmon.collectors.accelerators import VENDORS
-from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
+from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.system import procfs
 from perfmon.model.devices import gpu_labels
 from perfmon.parsers.values import amount, pci_address
@@ -28,7 +28,7 @@ class TopologyCollector(Collector):
     deadline = 4 * TOOL_SECONDS
 
     def __init__(
-        self, settings: Settings, board: Board, sysfs: Path = Path("/sys"), delay: float = 1.0
+        self, settings: Settings, board: LatestReadings, sysfs: Path = Path("/sys"), delay: float = 1.0
     ) -> None:
         """`delay` keeps the tools out of the first round, and lets the devices be found first."""
         super().__init__(settings, board)

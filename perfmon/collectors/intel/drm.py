@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.gpus import SLOW_SECONDS, summary
-from perfmon.collectors.handover import Handover
 from perfmon.collectors.intel.clients import Fdinfo, Usage, listed_holders
 from perfmon.collectors.intel.vendor import DRIVERS, SYSFS_SOURCE
 from perfmon.collectors.system import procfs
@@ -105,7 +105,7 @@ class DrmCollector(Collector):
     finds_accelerators = True
     deadline = 30.0  # it waits for xpu-smi's first answer
 
-    def __init__(self, settings: Settings, board: Board, handover: Handover, cards: Cards) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, handover: Failover, cards: Cards) -> None:
         super().__init__(settings, board)
         self._handover, self._cards = handover, cards
 

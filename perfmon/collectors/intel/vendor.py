@@ -5,8 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
-from perfmon.collectors.base import Board, Collector, Settings
-from perfmon.collectors.handover import Handover
+from perfmon.collectors.base import Collector, LatestReadings, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import procfs
 
@@ -34,7 +34,7 @@ def _linked_name(link: Path) -> str:
         return ""
 
 
-def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+def _collectors(settings: Settings, board: LatestReadings, sysfs: Path) -> list[Collector]:
     no_tool = Missing(settings, board, TOOL, f"no {TOOL} on PATH")
     folders = card_folders(sysfs)
     if not folders and not shutil.which(TOOL):
@@ -45,7 +45,7 @@ def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector
     from perfmon.collectors.intel.drm import Cards, DrmCollector
     from perfmon.collectors.intel.xpu_smi import XpuSmiCollector
 
-    handover = Handover(TOOL)
+    handover = Failover(TOOL)
     return [
         XpuSmiCollector(settings, board, handover, Cards(folders)),
         DrmCollector(settings, board, handover, Cards(folders)),

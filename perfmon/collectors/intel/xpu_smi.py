@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.gpus import Roster, summary
-from perfmon.collectors.handover import Handover
 from perfmon.collectors.intel.clients import HOLDER_BYTES, holders_among
 from perfmon.collectors.intel.drm import Cards
 from perfmon.collectors.intel.vendor import DISCOVERY, DUMP, TOOL
@@ -27,7 +27,7 @@ class XpuSmiCollector(Collector):
     finds_accelerators = True
     streams = True
 
-    def __init__(self, settings: Settings, board: Board, handover: Handover, cards: Cards) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, handover: Failover, cards: Cards) -> None:
         super().__init__(settings, board)
         self._handover, self._cards = handover, cards
         self._seconds = max(1, int(settings.interval))  # it takes only whole seconds

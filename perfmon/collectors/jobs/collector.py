@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import takewhile
 
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.jobs.gpus import holders
 from perfmon.collectors.jobs.job import LocalJob
 from perfmon.collectors.processes.collector import user_id
@@ -26,7 +26,7 @@ class JobCollector(Collector):
     stage = 1
     question: str  # the command line that asks about a job, for `perfmon doctor`
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings) -> None:
         super().__init__(settings, board)
         self._thread = DaemonThread()
         self._jobs: dict[str, LocalJob] = {}

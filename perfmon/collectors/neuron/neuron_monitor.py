@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 
-from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
+from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.neuron.vendor import FOLDER, LIST, TOOL
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
@@ -32,7 +32,7 @@ class NeuronMonitorCollector(Collector):
     finds_accelerators = True
     streams = True
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings) -> None:
         super().__init__(settings, board)
         self._seconds = max(1, int(settings.interval))  # only whole seconds are documented
         self._patience = max(self._seconds, USUAL_PERIOD_SECONDS) + tools.PATIENCE_SECONDS

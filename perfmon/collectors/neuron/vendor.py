@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from perfmon.collectors.base import Absent, Board, Collector, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
 from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import tools
 
@@ -11,7 +11,7 @@ FOLDER = "/opt/aws/neuron/bin"
 LIST = ("neuron-ls", "--json-output")
 
 
-def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+def _collectors(settings: Settings, board: LatestReadings, sysfs: Path) -> list[Collector]:
     try:
         tools.find(TOOL, FOLDER)
     except Absent as error:

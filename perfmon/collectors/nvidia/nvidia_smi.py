@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from perfmon.collectors.base import Absent, Board, Collector, Notes, Settings
+from perfmon.collectors.base import Absent, Collector, LatestReadings, Notes, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.gpus import ProcessLists, summary
-from perfmon.collectors.handover import Handover
 from perfmon.collectors.nvidia.brakes import BrakeFilter
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
@@ -67,7 +67,7 @@ class NvidiaSmiCollector(Collector):
     finds_accelerators = True
     streams = True
 
-    def __init__(self, settings: Settings, board: Board, handover: Handover) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, handover: Failover) -> None:
         super().__init__(settings, board)
         self.deadline = 20.0 + settings.interval
         self._handover = handover

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
+from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.gpus import hung, summary
-from perfmon.collectors.handover import Handover
 from perfmon.collectors.nvidia.nvidia_smi import ComputeApps
 from perfmon.collectors.system.sweep import Sweeper
 from perfmon.collectors.system.threads import DaemonThread
@@ -32,7 +32,7 @@ class NvmlCollector(Collector):
     finds_accelerators = True
     deadline = 10.0  # without persistence mode, the driver takes seconds to wake each GPU
 
-    def __init__(self, settings: Settings, board: Board, handover: Handover) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, handover: Failover) -> None:
         super().__init__(settings, board)
         self.devices: list[NvmlDevice] = []
         self.handover = handover
@@ -119,7 +119,7 @@ class NvmlLinksCollector(Collector):
     every = 5.0
     deadline = 20.0
 
-    def __init__(self, settings: Settings, board: Board, nvml: NvmlCollector) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, nvml: NvmlCollector) -> None:
         super().__init__(settings, board)
         self._nvml = nvml
         self._meters: list[NvmlMeter] = []
@@ -156,7 +156,7 @@ class NvmlHealthCollector(Collector):
     every = 10.0
     deadline = 20.0
 
-    def __init__(self, settings: Settings, board: Board, nvml: NvmlCollector) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, nvml: NvmlCollector) -> None:
         super().__init__(settings, board)
         self._nvml = nvml
         self._readers: list[NvmlHealth] = []

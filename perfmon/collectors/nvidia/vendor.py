@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from perfmon.collectors.base import Board, Collector, Notes, Settings
-from perfmon.collectors.handover import Handover
+from perfmon.collectors.base import Collector, LatestReadings, Notes, Settings
+from perfmon.collectors.failover import Failover
 from perfmon.collectors.nvidia.nvidia_smi import TOOL, NvidiaSmiCollector
 from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlHealthCollector, NvmlLinksCollector
 from perfmon.collectors.sources import Command, RawOutput, Vendor
@@ -12,8 +12,8 @@ from perfmon.parsers.topology import parse_nvidia_topology
 from perfmon.samples.topology import Endpoint
 
 
-def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
-    nvml = NvmlCollector(settings, board, Handover("NVML"))
+def _collectors(settings: Settings, board: LatestReadings, sysfs: Path) -> list[Collector]:
+    nvml = NvmlCollector(settings, board, Failover("NVML"))
     return [
         nvml,
         NvmlLinksCollector(settings, board, nvml),

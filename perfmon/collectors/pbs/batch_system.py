@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.sources import JOB, BatchSystem, Command, Missing, Placement, RawOutput
 from perfmon.samples.job import Scheduler
 
@@ -25,7 +25,7 @@ def _is_installed() -> bool:
     return bool(os.environ.get("PBS_JOBID") or os.path.exists(CONFIGURATION) or shutil.which("qstat"))
 
 
-def _collector(settings: Settings, board: Board) -> Collector:
+def _collector(settings: Settings, board: LatestReadings) -> Collector:
     if not (_is_installed() or "." in (settings.job or "")):  # only PBS puts a server's name in a job's id
         why = f"no qstat on PATH, and no {CONFIGURATION}"
         return Missing(settings, board, "pbs", why, finds_accelerators=False)

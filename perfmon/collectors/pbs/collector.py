@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Iterator
 
-from perfmon.collectors.base import Absent, Board, Settings
+from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.jobs.cgroup import CGROUP_MOUNT, V1_CONTROLLERS, Cgroup, subfolders
 from perfmon.collectors.jobs.collector import JobCollector
 from perfmon.collectors.jobs.job import LocalJob
@@ -30,7 +30,7 @@ class PbsCollector(JobCollector):
     name = "pbs"
     question = "qstat -f -F json ID"
 
-    def __init__(self, settings: Settings, board: Board, mount: str = CGROUP_MOUNT) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, mount: str = CGROUP_MOUNT) -> None:
         super().__init__(settings, board)
         self._mount = mount
         self._host = socket.gethostname()

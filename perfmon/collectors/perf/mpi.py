@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from perfmon.collectors.base import Absent, Board, Collector, Failed, Settings
+from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.system import children
 from perfmon.collectors.system.threads import DaemonThread
 from perfmon.parsers import perf
@@ -48,7 +48,7 @@ class MpiCollector(Collector):
     every = 1.0  # so that it starts soon after it is asked to
     deadline = 15.0
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings) -> None:
         super().__init__(settings, board)
         self._thread = DaemonThread()  # a process's maps can block while it waits for memory
         self._code: dict[Identity, Code] = {}

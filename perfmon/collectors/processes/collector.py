@@ -5,7 +5,7 @@ import pwd
 import time
 from collections.abc import Iterable, Sequence
 
-from perfmon.collectors.base import Board, Collector, Failed, Settings
+from perfmon.collectors.base import Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.processes import relatives
 from perfmon.collectors.processes.busiest import BusiestProcesses, all_pids
 from perfmon.collectors.processes.candidates import Candidates
@@ -51,7 +51,7 @@ class ProcessCollector(Collector):
     name = "processes"
     stage = 2
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings) -> None:
         super().__init__(settings, board)
         self._thread = DaemonThread()
         self._busiest = BusiestProcesses()

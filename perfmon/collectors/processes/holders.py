@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 
 from perfmon.collectors.accelerators import device_files
-from perfmon.collectors.base import Board
+from perfmon.collectors.base import LatestReadings
 from perfmon.collectors.system import procfs
 from perfmon.model.power import may_spin
 from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
@@ -13,7 +13,7 @@ _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 _RECENT_SAMPLES = 12  # two seconds of NVML's
 
 
-def _devices(board: Board) -> Iterator[Gpu | Tile]:
+def _devices(board: LatestReadings) -> Iterator[Gpu | Tile]:
     for gpus in board.all(Gpus):
         yield from gpus.gpus
     for tiles in board.all(Tiles):
@@ -29,7 +29,7 @@ def idle_percent(device: Gpu | Tile) -> float | None:
     return None if busy is None else 100 - busy
 
 
-def holders_idle_percent(board: Board) -> dict[int, float | None]:
+def holders_idle_percent(board: LatestReadings) -> dict[int, float | None]:
     """By PID: the idle share of the idlest device that it holds, or None where that is unknown."""
     idlest: dict[int, float | None] = {}
     for device in _devices(board):
@@ -40,7 +40,7 @@ def holders_idle_percent(board: Board) -> dict[int, float | None]:
     return idlest
 
 
-def held_by_unseen(board: Board, local: Collection[int]) -> list[Gpu | Tile]:
+def held_by_unseen(board: LatestReadings, local: Collection[int]) -> list[Gpu | Tile]:
     """The devices that are in use, though the driver names no process that is here."""
     return [
         device

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.system import procfs
 from perfmon.collectors.system.threads import DaemonThread
 from perfmon.model.families import WORKER_NAME
@@ -35,7 +35,7 @@ class MemoryCollector(Collector):
     every = 0.9
     deadline = 60.0
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings) -> None:
         super().__init__(settings, board)
         self._thread = DaemonThread()
         self._all_due: float | None = None

@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.processes.holders import holders_idle_percent
 from perfmon.collectors.progress import logs
 from perfmon.collectors.progress.loaders import Loader, count_batches, find_loaders
@@ -64,7 +64,7 @@ class ProgressCollector(Collector):
     stage = 3
     every = 2.0
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings) -> None:
         super().__init__(settings, board)
         self._thread = DaemonThread()  # the job's output may be on a file system that hangs
         self._files = procfs.KeptOpen()

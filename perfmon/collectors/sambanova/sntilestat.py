@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from perfmon.collectors.base import Board, Collector, Failed, Settings
+from perfmon.collectors.base import Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.system import tools
 from perfmon.parsers.sntilestat import is_table_header, parse_table_row, tile_rank
 from perfmon.parsers.sntilestat_json import find_platform, find_tiles
@@ -21,7 +21,7 @@ class SntilestatCollector(Collector):
     finds_accelerators = True
     streams = True
 
-    def __init__(self, settings: Settings, board: Board, folder: str = FOLDER) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, folder: str = FOLDER) -> None:
         super().__init__(settings, board)
         self._folder = folder
         self._stream: tools.Stream | None = None

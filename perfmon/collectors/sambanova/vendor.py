@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from perfmon.collectors.base import Board, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.sambanova.sntilestat import FOLDER, SntilestatCollector
 from perfmon.collectors.sources import Command, RawOutput, Vendor
 
 
-def _collectors(settings: Settings, board: Board, sysfs: Path) -> list[Collector]:
+def _collectors(settings: Settings, board: LatestReadings, sysfs: Path) -> list[Collector]:
     return [SntilestatCollector(settings, board)]
 
 

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import socket
 
-from perfmon.collectors.base import Absent, Board, Settings
+from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.jobs.cgroup import CGROUP_MOUNT
 from perfmon.collectors.jobs.collector import JobCollector
 from perfmon.collectors.slurm.cgroups import SlurmCgroups
@@ -34,7 +34,7 @@ class SlurmCollector(JobCollector):
     name = "slurm"
     question = shlex.join(scontrol_command("ID"))
 
-    def __init__(self, settings: Settings, board: Board, mount: str = CGROUP_MOUNT) -> None:
+    def __init__(self, settings: Settings, board: LatestReadings, mount: str = CGROUP_MOUNT) -> None:
         super().__init__(settings, board)
         host = socket.gethostname()
         self._node = os.environ.get("SLURMD_NODENAME") or host.partition(".")[0]

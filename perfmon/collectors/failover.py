@@ -5,7 +5,9 @@ import asyncio
 from perfmon.collectors.base import Absent
 
 
-class Handover:
+class Failover:
+    """The preferred source and its fallback share one, as their `handover`."""
+
     def __init__(self, preferred: str) -> None:
         self._preferred = preferred
         self._works = False
