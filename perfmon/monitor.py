@@ -9,6 +9,7 @@ from perfmon.diagnosis.job import JobDiagnosis
 from perfmon.diagnosis.node import NodeDiagnosis, Suspicion
 from perfmon.diagnosis.states import device_states
 from perfmon.diagnosis.verdict import verdict
+from perfmon.diagnosis.where import Locator
 from perfmon.model import views
 from perfmon.model.devices import natural_order
 from perfmon.model.node import NodeState
@@ -50,6 +51,7 @@ class Monitor:
         self.job = job
         self._charts = charts
         self._diagnosis = JobDiagnosis()
+        self._locator = Locator()
         self._nodes: dict[str, _Watched] = {}
         self._layouts: dict[str, Topology] = {}
         self._pacer: str | None = None
@@ -112,6 +114,9 @@ class Monitor:
     def _diagnose(self) -> None:
         live = [watched.diagnosis for watched in self._nodes.values() if not watched.state.is_stale(self.now)]
         self.findings = self.ledger.update(self._diagnosis.claims(live), self.now)
+        self._locator.locate(
+            self.findings, self.ledger.standing, {each.node.name: each.node for each in live}
+        )
 
     def _chart(self, missed: int) -> None:
         for name, watched in self._nodes.items():

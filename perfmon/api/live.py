@@ -23,12 +23,13 @@ def snapshot(
     hosts: str | Iterable[str] | None = None,
     mpi: bool = False,
     gpm: bool = True,
+    stacks: bool = True,
 ) -> Snapshot:
     """Watch until there is a verdict, or for `duration` seconds, as `perfmon --once --json` does.
 
     The keywords are those of `watch`. Raises PerfmonError.
     """
-    settings = Settings(interval, _pids(pid), user, everyone, gpm=gpm, mpi=mpi)
+    settings = Settings(interval, _pids(pid), user, everyone, gpm=gpm, mpi=mpi, stacks=stacks)
     live = _open(settings, duration, job, hosts)
     frames = LiveFrames(live)
 
@@ -54,6 +55,7 @@ def watch(
     hosts: str | Iterable[str] | None = None,
     mpi: bool = False,
     gpm: bool = True,
+    stacks: bool = True,
 ) -> Generator[Snapshot, None, None]:
     """Yield a snapshot every `interval` seconds, as `perfmon --json` does. A slow reader gets the newest.
 
@@ -61,9 +63,9 @@ def watch(
 
     `pid`, `user` or `everyone` chooses the processes. `job` follows each node of a batch job, and `hosts`
     follows hosts through ssh. `mpi` samples the ranks' time in MPI, and `gpm=False` leaves NVIDIA's GPM
-    counters alone. Raises PerfmonError.
+    counters alone. `stacks=False` never reads the job's memory. Raises PerfmonError.
     """
-    settings = Settings(interval, _pids(pid), user, everyone, gpm=gpm, mpi=mpi)
+    settings = Settings(interval, _pids(pid), user, everyone, gpm=gpm, mpi=mpi, stacks=stacks)
     return _snapshots(_open(settings, duration, job, hosts))
 
 

@@ -15,7 +15,7 @@ from perfmon.errors import TOO_LARGE, PerfmonError
 from perfmon.text import plain
 
 # Each is the click command of that name in the module of that name, beside this one.
-SUBCOMMANDS = ("record", "replay", "demo", "run", "report", "compare", "topo", "doctor")
+SUBCOMMANDS = ("record", "replay", "demo", "run", "report", "compare", "stacks", "topo", "doctor")
 HIDDEN_SUBCOMMANDS = ("agent",)
 
 

@@ -49,11 +49,7 @@ interval_option = click.option(
     metavar="SECONDS",
     help="Time between readings (default 1).",
 )
-live_options = _stack(
-    interval_option,
-    click.option(
-        "--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."
-    ),
+process_options = _stack(
     click.option(
         "-p",
         "--pid",
@@ -67,10 +63,21 @@ live_options = _stack(
     click.option("--all", "everyone", is_flag=True, help="List everyone's processes."),
     click.option("-j", "--job", metavar="ID", help="Follow every node of this Slurm or PBS job."),
     click.option("--hosts", metavar="LIST", help="Follow these hosts through ssh, such as 'gpu[01-04]'."),
+)
+no_stacks_option = click.option(
+    "--no-stacks", is_flag=True, help="Never read the job's Python stacks, which takes reading its memory."
+)
+live_options = _stack(
+    interval_option,
+    click.option(
+        "--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."
+    ),
+    process_options,
     click.option("--mpi", is_flag=True, help="Sample each MPI rank's time in MPI, with perf."),
     click.option(
         "--no-gpm", is_flag=True, help="Leave NVIDIA's GPM counters alone, as when DCGM needs them."
     ),
+    no_stacks_option,
 )
 display_options = _stack(
     click.option("--skip-idle", is_flag=True, help="Hide the GPUs and RDUs that nobody holds."),
@@ -88,12 +95,13 @@ def choose_live(
     hosts: str | None,
     mpi: bool,
     no_gpm: bool,
+    no_stacks: bool = False,
 ) -> Live:
     if job is not None and hosts is not None:
         raise click.UsageError("Give --job or --hosts, not both.")
     if bool(pids) + bool(user) + everyone > 1:
         raise click.UsageError("Give only one of --pid, --user and --all.")
-    settings = Settings(interval, pids, user, everyone, gpm=not no_gpm, mpi=mpi)
+    settings = Settings(interval, pids, user, everyone, gpm=not no_gpm, mpi=mpi, stacks=not no_stacks)
     if pids and (job is not None or hosts is not None):
         raise click.UsageError("A PID means nothing on other nodes: leave out --pid.")
     return open_live(settings, duration, job, hosts)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from perfmon.cli import run_supervisor
-from perfmon.cli.options import interval_option
+from perfmon.cli.options import interval_option, no_stacks_option
 
 # How each launcher tells a task how many there are, and which it is.
 TASK_VARIABLES = (
@@ -35,9 +35,16 @@ TASK_VARIABLES = (
 @interval_option
 @click.option("--mpi", is_flag=True, help="Sample each rank's share of time in MPI, with perf.")
 @click.option("--counters", is_flag=True, help="Count cycles, instructions and cache misses, with perf.")
+@no_stacks_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(
-    output: Path | None, overwrite: bool, interval: float, mpi: bool, counters: bool, command: tuple[str, ...]
+    output: Path | None,
+    overwrite: bool,
+    interval: float,
+    mpi: bool,
+    counters: bool,
+    command: tuple[str, ...],
+    no_stacks: bool = False,
 ) -> None:
     """Run COMMAND, and print on stderr what limited it.
 
@@ -50,6 +57,7 @@ def run(
         "interval": interval,
         "mpi": mpi,
         "counters": counters,
+        "stacks": not no_stacks,
         "task": task,
         "log": click.get_current_context().meta.get("log"),
         "cores": given_cores(os.environ, task),

@@ -46,6 +46,7 @@ class Plan(msgspec.Struct):
     cores: int
     job: str | None
     log: str | None = None
+    stacks: bool = True
 
 
 def main(plan: str) -> None:
@@ -77,7 +78,9 @@ class Run:
         self._plan, self._pid = plan, pid
         self._command = mask(shlex.join(argv))[:COMMAND_LIMIT].encode(errors="replace").decode()
         self._node = node_name() if plan.task is None else f"{node_name()}{TASK_MARK}{plan.task}"
-        self._settings = Settings(interval=plan.interval, pids=(pid,), mpi=plan.mpi, subreaper=os.getppid())
+        self._settings = Settings(
+            interval=plan.interval, pids=(pid,), mpi=plan.mpi, stacks=plan.stacks, subreaper=os.getppid()
+        )
         self._clock, self._recorder, self._evaluation = Clock(), Recorder(), Evaluation()
         self._fault: Exception | None = None
         self._early: list[Sample] | None = []  # no file is touched until the command has started

@@ -31,6 +31,9 @@ class Settings:
     probe: bool = False  # look closely at every trainer, stalled or not
     job: str | None = None
     subreaper: int | None = None  # the process that adopts the orphans among the descendants of `pids`
+    stacks: bool = True  # whether the job's memory may be read at all
+    profile: bool = False  # sample the trainers' stacks all the time, stalled or not
+    dump_stacks: bool = False  # read every rank's stack, every few seconds
 
 
 class LatestReadings:

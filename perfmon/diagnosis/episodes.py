@@ -9,6 +9,7 @@ import msgspec
 
 from perfmon.causes import PERIODIC, Cause
 from perfmon.diagnosis.claims import UNNAMED, Claim, Subject, severity
+from perfmon.model.profile import Times
 from perfmon.model.snapshot import Finding
 
 SWITCH_SECONDS = 2.5  # a new cause must last this long to replace a named one
@@ -32,6 +33,7 @@ class Episode:
     dips: int = 0
     last_dip: float = 0.0
     lost_busy: dict[str, float] = field(default_factory=dict)  # the part of `lost` that read busy
+    stacks: Times = field(default_factory=dict)  # of what was blamed, where they could be read
 
     @property
     def cause(self) -> Cause:
@@ -82,6 +84,10 @@ class EpisodeLog:
         self._series: dict[_Series, Episode] = {}
         self._dropped: dict[LossKey, float] = {}
         self._dropped_busy: dict[LossKey, float] = {}
+
+    @property
+    def standing(self) -> list[Episode]:
+        return [standing.episode for standing in self._standing.values()]
 
     def update(self, claims: Iterable[Claim], now: float) -> dict[str, list[Finding]]:
         """Take this tick's claims, and return each node's findings, worst first."""

@@ -86,5 +86,5 @@ def framework_of(trainer: Trainer | None, devices: Sequence[Device]) -> Framewor
     for device in devices:
         if device.reading.vendor in _BY_VENDOR:
             return _BY_VENDOR[device.reading.vendor]
-    libraries = trainer.family.trainer.libraries if trainer else ()
+    libraries = trainer.libraries if trainer else set()
     return next((words for library, words in _BY_LIBRARY.items() if library in libraries), UNKNOWN)

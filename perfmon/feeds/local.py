@@ -14,6 +14,7 @@ from perfmon.collectors.processes.collector import ProcessCollector
 from perfmon.collectors.processes.memory import MemoryCollector
 from perfmon.collectors.progress.collector import ProgressCollector
 from perfmon.collectors.scheduler import collect
+from perfmon.collectors.stacks.collector import StackCollector
 from perfmon.samples import Sink
 
 COLLECTORS: tuple[Callable[[Settings, LatestReadings], Collector], ...] = (
@@ -25,6 +26,7 @@ COLLECTORS: tuple[Callable[[Settings, LatestReadings], Collector], ...] = (
     MemoryCollector,
     MpiCollector,
     ProgressCollector,
+    StackCollector,
 )
 
 

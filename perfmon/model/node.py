@@ -5,9 +5,11 @@ from functools import lru_cache
 
 from perfmon.model.devices import Device, Devices
 from perfmon.model.host import HostState, rate
+from perfmon.model.node_stacks import NodeStacks
 from perfmon.model.pairing import pair
 from perfmon.model.plausible import plausible_detail
 from perfmon.model.processes import ProcessState, TimedFootprint
+from perfmon.model.rank_stacks import Stand
 from perfmon.model.snapshot import CollectorView
 from perfmon.model.trainer import Trainer
 from perfmon.samples import LINK_SOURCE, NO_ANSWER_YET, Sample, Sources, Status, Tick
@@ -17,6 +19,7 @@ from perfmon.samples.host import CoreTimes, Host
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
 from perfmon.samples.progress import StepCounts
+from perfmon.samples.stacks import Profiles, StackDumps
 from perfmon.samples.topology import Topology
 
 
@@ -33,6 +36,7 @@ class NodeState:
         self.devices = Devices()
         self.host = HostState()
         self.processes = ProcessState()
+        self.stacks = NodeStacks()
         self.topology: Topology | None = None
         self.collectors: dict[str, CollectorView] = {}
         self.sources = Sources()
@@ -85,6 +89,8 @@ class NodeState:
                 self.processes.worker_memory.append(TimedFootprint(time, reading.worker))
             case StepCounts():
                 self.processes.add_steps(time, reading)
+            case Profiles() | StackDumps():
+                self.stacks.add(time, reading, self.processes.trainers)
             case MpiSamples():
                 self.processes.add_mpi(time, reading)
             case Jobs():
@@ -169,6 +175,9 @@ class NodeState:
             self._job_pids = (job, frozenset(job.pids))
         # A process born since the job's list was read is known by its parent.
         return pid in self._job_pids[1] or bool(process and process.parent in self._job_pids[1])
+
+    def our_stands(self) -> list[Stand]:
+        return [stand for pid, stand in self.stacks.stands(self.now).items() if self.is_our_process(pid)]
 
     def is_allocated(self, device: Device) -> bool:
         given = self.job.gpus if self.job else None

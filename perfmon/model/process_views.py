@@ -57,6 +57,7 @@ class _Listing:
             worker.pid: pid for pid, trainer in state.trainers.items() for worker in trainer.family.workers
         }
         self._ranks = rank_pids(node)
+        self._stands = node.stacks.stands(node.now)
         self._mpi = state.mpi_counts(node.now)
         self._unseen = set(state.table.unseen if state.table else self._held)
 
@@ -109,6 +110,7 @@ class _Listing:
             mpi_percent=_percent(self._mpi[pid].share) if pid in self._mpi else None,
             loader=_loader_view(node, trainer, loader) if trainer else None,
             progress=trainer.progress.view(node.now, node.job) if trainer else None,
+            stands_at=(self._stands[pid].words or None) if pid in self._stands else None,
         )
 
 

@@ -52,6 +52,17 @@ class View(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """Derived figures. None means unknown."""
 
 
+class Place(View, frozen=True, kw_only=True):
+    """A function of the job's, and the line of it at which it was most often found."""
+
+    function: str
+    file: str
+    line: int
+    share_percent: int  # of the time that holds the device up; in a hang, of the ranks
+    calls: str | None = None  # what that line calls, such as "PIL Image.resize"
+    path: str
+
+
 class Finding(View, frozen=True, kw_only=True):
     cause: Cause
     devices: tuple[str, ...] = ()
@@ -67,6 +78,8 @@ class Finding(View, frozen=True, kw_only=True):
     expected_gain: float | None = None  # steps per second after the change, over those before
     period_seconds: float | None = None
     mild: bool = False  # a steady loss that is too small to be a stall
+    where: tuple[Place, ...] = ()  # largest first; in a hang, the odd one first
+    where_summary: str | None = None  # as one line, or why the stacks could not be read
 
     @property
     def is_warning(self) -> bool:
@@ -232,6 +245,7 @@ class ProcessView(View, frozen=True, kw_only=True):
     mpi_percent: float | None = None
     loader: LoaderView | None = None
     progress: ProgressView | None = None
+    stands_at: str | None = None  # at the last dump of its stack, such as "all_reduce, train.py:88"
 
 
 class JobView(View, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from perfmon.model.families import Family
 from perfmon.model.loader import Loader, ProbeInterval, Weighted, average, interval_between
 from perfmon.model.progress import Progress
-from perfmon.samples.processes import Sockets, TrainerProbe, Writes
+from perfmon.samples.processes import Library, Sockets, TrainerProbe, Writes
 
 KEEP_SECONDS = 16.0
 
@@ -37,6 +37,7 @@ class Trainer:
         self.born = born
         self.denied = False
         self.progress = Progress()
+        self._loops: set[Library | None] = set()  # whose loop its stacks were in; None is the user's own
         self.intervals: deque[ProbeInterval] = deque()
         self.writes: deque[TimedWrites] = deque(maxlen=150)
         self.worker_births: deque[float] = deque(maxlen=64)
@@ -48,6 +49,18 @@ class Trainer:
     @property
     def pid(self) -> int:
         return self.family.trainer.pid
+
+    @property
+    def libraries(self) -> set[str]:
+        """Those that it has loaded. Once its stack has been seen, that tells whose loop it runs."""
+        loaded = set(self.family.trainer.libraries)
+        if not self._loops:
+            return loaded
+        guesses = {Library.TRANSFORMERS, Library.TRAINER, Library.LIGHTNING}
+        return (loaded - guesses) | {library for library in self._loops if library}
+
+    def see_loop(self, library: Library | None) -> None:
+        self._loops.add(library)
 
     @property
     def probed(self) -> bool:

@@ -6,14 +6,16 @@ from collections.abc import Collection, Iterator
 from perfmon.collectors.accelerators import device_files
 from perfmon.collectors.base import LatestReadings
 from perfmon.collectors.system import procfs
+from perfmon.model.families import Family, find_families
 from perfmon.model.power import may_spin
 from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
+from perfmon.samples.processes import Processes
 
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 _RECENT_SAMPLES = 12  # two seconds of NVML's
 
 
-def _devices(board: LatestReadings) -> Iterator[Gpu | Tile]:
+def all_devices(board: LatestReadings) -> Iterator[Gpu | Tile]:
     for gpus in board.all(Gpus):
         yield from gpus.gpus
     for tiles in board.all(Tiles):
@@ -32,7 +34,7 @@ def idle_percent(device: Gpu | Tile) -> float | None:
 def holders_idle_percent(board: LatestReadings) -> dict[int, float | None]:
     """By PID: the idle share of the idlest device that it holds, or None where that is unknown."""
     idlest: dict[int, float | None] = {}
-    for device in _devices(board):
+    for device in all_devices(board):
         idle = idle_percent(device)
         for pid in device.holders:
             before = idlest.get(pid)
@@ -40,11 +42,17 @@ def holders_idle_percent(board: LatestReadings) -> dict[int, float | None]:
     return idlest
 
 
+def trainers_in(table: Processes, board: LatestReadings) -> dict[int, Family]:
+    """For the collectors that follow this one."""
+    holders = {pid for device in all_devices(board) for pid in device.holders} - set(table.unseen)
+    return find_families(table.processes, holders.union(table.candidates or ()))
+
+
 def held_by_unseen(board: LatestReadings, local: Collection[int]) -> list[Gpu | Tile]:
     """The devices that are in use, though the driver names no process that is here."""
     return [
         device
-        for device in _devices(board)
+        for device in all_devices(board)
         if not any(pid in local for pid in device.holders) and (device.holders or device.is_used_unlisted)
     ]
 

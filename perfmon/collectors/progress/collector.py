@@ -5,14 +5,14 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfmon.collectors.base import Collector, LatestReadings, Settings
-from perfmon.collectors.processes.holders import holders_idle_percent
+from perfmon.collectors.base import LatestReadings, Collector, Settings
+from perfmon.collectors.processes.holders import trainers_in
 from perfmon.collectors.progress import logs
 from perfmon.collectors.progress.loaders import Loader, count_batches, find_loaders
 from perfmon.collectors.system import procfs
 from perfmon.collectors.system.files import read_tail
 from perfmon.collectors.system.threads import DaemonThread
-from perfmon.model.families import Family, find_families
+from perfmon.model.families import Family
 from perfmon.parsers.progress import Bar, parse_bars, parse_last_event
 from perfmon.samples import AnyReading
 from perfmon.samples.job import Jobs
@@ -111,10 +111,9 @@ class ProgressCollector(Collector):
         return counts
 
     def _find_sources(self, table: Processes) -> None:
-        holders = holders_idle_percent(self.board).keys() - set(table.unseen)
         before, self._trainers = self._trainers, {}
         changed = False
-        for pid, family in find_families(table.processes, holders).items():
+        for pid, family in trainers_in(table, self.board).items():
             identity = (pid, family.trainer.started)
             sources = before.pop(identity, None) or _Sources(family)
             changed |= sources.update(family)

@@ -2,23 +2,17 @@
 
 import asyncio
 import os
-import shutil
-import sysconfig
 
 from perfmon.collectors.base import Failed
+from perfmon.collectors.stacks import py_spy
 from perfmon.collectors.system import children, procfs
 
 DEADLINE_SECONDS = 10.0
-_INSTALL = "py-spy is not installed. It is the optional extra 'stack': pip install py-spy, beside perfmon."
-
-
-def _find() -> str | None:
-    return shutil.which("py-spy") or shutil.which("py-spy", path=sysconfig.get_path("scripts"))
 
 
 def describe_py_spy() -> str:
-    path = _find()
-    return f"ok      {path}" if path else f"absent  {_INSTALL}"
+    path = py_spy.find()
+    return f"ok      {path}" if path else f"absent  {py_spy.NOT_INSTALLED}"
 
 
 def explain_refusal(pid: int) -> str:
@@ -35,9 +29,9 @@ def explain_refusal(pid: int) -> str:
 
 async def python_stack(pid: int) -> str:
     """The stack, or a sentence that says why there is none."""
-    path = _find()
+    path = py_spy.find()
     if not path:
-        return _INSTALL
+        return py_spy.NOT_INSTALLED
     if not procfs.stat(pid):
         return f"Process {pid} has ended."
     try:

@@ -29,6 +29,9 @@ BLOCKED_ON = {
     Wait.DRIVER: "in the device's driver",
 }
 STORAGE_ADVICE = "Copy the data to a node-local SSD, or pack it into large files that are read in order"
+FIND_THE_WAIT = (
+    "Find what they wait for (a server, a lock, a subprocess) in a worker's stack, and cache or batch it"
+)
 
 
 def slow_storage(case: Case) -> Finding | None:
@@ -130,5 +133,5 @@ def workers_blocked(case: Case) -> Finding | None:
         Cause.WORKERS_BLOCKED,
         "the loader workers are waiting for something else",
         [case.waiting(), asleep, f"on storage only {share(loader.disk)}"],
-        "Find what they wait for (a server, a lock, a subprocess) in a worker's stack, and cache or batch it",
+        FIND_THE_WAIT,
     )

@@ -16,6 +16,11 @@ MOST_FIRST_WORKERS = 8
 NOTABLE_DISK_SHARE = 0.1
 _PLACES = BLOCKED_ON | {Wait.POLL: "on a socket or a pipe"}
 
+# Advice that stacks make more exact, where they can be read.
+IF_LOADING = "If that work is data loading (its stack will tell), "
+PROFILE_THE_LOOP = "Profile the loop (logging, metrics, .item(), gc.collect())"
+LOOK_AT_STACK = "Look at the trainer's Python stack (perfmon stacks) to see what it is doing"
+
 
 def constant_saving(case: Case) -> Finding | None:
     """Saves so frequent that they leave no separate dips."""
@@ -47,7 +52,7 @@ def no_workers(case: Case) -> Finding | None:
     # The first worker takes over the core that the loop uses for loading now.
     room_for = math.floor(1 + free / case.rivals + 1 - ROUND_UP)
     count = max(1, min(MOST_FIRST_WORKERS, math.ceil(case.best_gain * HEADROOM), room_for))
-    advice = f"If that work is data loading (its stack will tell), try {case.set_workers(count)}"
+    advice = f"{IF_LOADING}try {case.set_workers(count)}"
     if case.stall.framework.other_spelling:
         advice += f" ({case.stall.framework.other_spelling})"
     if free < SPARE_CORE and case.main_is_busy:
@@ -80,7 +85,7 @@ def main_process(case: Case) -> Finding | None:
         return None
     else:
         detail = f"waits for data {share(case.overall.wait)}"
-        advice = "Profile the loop (logging, metrics, .item(), gc.collect())"
+        advice = PROFILE_THE_LOOP
     return case.stall.finding(
         Cause.MAIN_PROCESS,
         "the training loop itself is slow, not the loader",
@@ -109,7 +114,7 @@ def host_stall(stall: Stall, case: Case | None, looking: bool) -> Finding:
         advice = "Let it continue"
     else:
         seen = _what_is_ruled_out(case)
-        advice = "Look at the trainer's Python stack (perfmon stacks) to see what it is doing"
+        advice = LOOK_AT_STACK
     pause = stall.devices[0].activity.pause if stall.devices and stall.one_pause else None
     length = f"one pause, {pause.seconds:.0f} s so far" if pause else None
     return stall.finding(Cause.HOST_STALL, "waiting for the host", [length, stall.host_cores(), seen], advice)

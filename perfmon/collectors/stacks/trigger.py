@@ -1,0 +1,140 @@
+"""Decides whose stacks are worth reading, and when.
+
+A recorder or an agent has no diagnosis to ask, so this goes by the raw readings. It errs on the side of
+a finding: the model attaches stacks only to what the rules have found.
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+LOSS_WINDOW_SECONDS = 10.0
+LOSS_SHARE = 0.09  # just under the mildest loss that is given a cause
+STILL_SHARE = 0.95
+STILL_SECONDS = 8.0  # so that the stacks are there by the time that a hang is named
+START_UP_SECONDS = 30.0  # a device that has not worked yet is left alone for this long
+# Bursts follow each other until they have seen this much lost time, which is how they catch short dips.
+ENOUGH_LOSS_SECONDS, MOST_BURSTS = 1.5, 5
+MOST_TRAINERS = 4  # in one burst
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 15.0, 60.0  # before looking again at the same trouble
+FORGET_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What one round shows of one probed trainer."""
+
+    lost: float  # its device's idle share or, with no device to go by, its wait for the loader
+    may_hang: bool  # it takes no step, and is not at rest
+    at_rest: bool  # it waits for a request or a keyboard
+
+
+class _Loss(NamedTuple):
+    time: float
+    seconds: float
+
+
+class _Trouble:
+    def __init__(self, now: float) -> None:
+        self.first_seen = now
+        self.has_worked = False
+        self.losses: deque[_Loss] = deque()
+        self.is_losing = False
+        self.still_since: float | None = None
+        self.profiled_at: float | None = None
+        self.bursts = 0  # in the series that is under way
+        self.seen_loss = 0.0
+
+    def add(self, now: float, seconds: float, signs: Signs) -> None:
+        counts = self.has_worked or now - self.first_seen > START_UP_SECONDS
+        lost = signs.lost * seconds if counts and not signs.at_rest else 0.0
+        self.has_worked |= signs.lost < STILL_SHARE
+        self.losses.append(_Loss(now, lost))
+        while self.losses[0].time <= now - LOSS_WINDOW_SECONDS:
+            self.losses.popleft()
+        lately = sum(loss.seconds for loss in self.losses)
+        self.is_losing = lost >= LOSS_SHARE * seconds and lately >= LOSS_SHARE * LOSS_WINDOW_SECONDS
+        self.seen_loss += lost
+        if not signs.may_hang:
+            self.still_since = None
+        elif self.still_since is None:
+            self.still_since = now
+
+    @property
+    def wants_more(self) -> bool:
+        return 0 < self.bursts < MOST_BURSTS and self.seen_loss < ENOUGH_LOSS_SECONDS
+
+
+class _BackOff:
+    def __init__(self) -> None:
+        self._due = 0.0
+        self._wait = FIRST_WAIT_SECONDS
+
+    def is_due(self, now: float) -> bool:
+        return now >= self._due
+
+    def note_use(self, now: float) -> None:
+        if now > self._due + FORGET_SECONDS:
+            self._wait = FIRST_WAIT_SECONDS
+        self._due = now + self._wait
+        self._wait = min(2 * self._wait, LONGEST_WAIT_SECONDS)
+
+
+class Trigger:
+    def __init__(self) -> None:
+        self._troubles: dict[int, _Trouble] = {}
+        self._profiles = _BackOff()
+        self._dumps = _BackOff()
+
+    @property
+    def is_calm(self) -> bool:
+        return not any(t.is_losing or t.still_since or t.wants_more for t in self._troubles.values())
+
+    def follow(self, now: float, at_work: Mapping[int, bool]) -> None:
+        """Take the node's trainers, and whether each one's device is at work."""
+        self._troubles = {pid: self._troubles.get(pid) or _Trouble(now) for pid in at_work}
+        for pid, trouble in self._troubles.items():
+            trouble.has_worked |= at_work[pid]
+
+    def add(self, now: float, seconds: float, probed: Mapping[int, Signs]) -> None:
+        for pid, trouble in self._troubles.items():
+            if pid in probed:
+                trouble.add(now, seconds, probed[pid])
+            else:
+                trouble.is_losing = False
+                trouble.still_since = None
+
+    def take_dump(self, now: float) -> bool:
+        """Whether to dump every rank's stack now."""
+        still = [t.still_since for t in self._troubles.values() if t.still_since is not None]
+        if not still or now - min(still) < STILL_SECONDS:
+            if not still:
+                self._dumps = _BackOff()
+            return False
+        if not self._dumps.is_due(now):
+            return False
+        self._dumps.note_use(now)
+        return True
+
+    def take_burst(self, now: float) -> list[int]:
+        """The trainers to profile now. New trouble comes at once; old trouble takes turns, one at a time."""
+        troubles = self._troubles
+        going_on = [pid for pid, trouble in troubles.items() if trouble.wants_more]
+        losing = [pid for pid, trouble in troubles.items() if trouble.is_losing and pid not in going_on]
+        new = [pid for pid in losing if troubles[pid].profiled_at is None]
+        chosen = [*new, *going_on][:MOST_TRAINERS]
+        if new:
+            self._profiles = _BackOff()
+            self._profiles.note_use(now)
+        elif not chosen and losing and self._profiles.is_due(now):
+            chosen = [min(losing, key=lambda pid: troubles[pid].profiled_at or 0.0)]
+            self._profiles.note_use(now)
+        for pid in chosen:
+            trouble = troubles[pid]
+            if not trouble.wants_more:
+                trouble.bursts = 0
+                trouble.seen_loss = 0.0
+            trouble.bursts += 1
+            trouble.profiled_at = now
+        return chosen

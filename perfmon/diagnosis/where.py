@@ -1,0 +1,174 @@
+"""Adds the line of code to findings that the rules have made. No finding depends on it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from perfmon.causes import Cause
+from perfmon.diagnosis.episodes import Episode
+from perfmon.diagnosis.sharpen import sharpen
+from perfmon.model.code import Doing, Stack, doing
+from perfmon.model.devices import Device
+from perfmon.model.node import NodeState
+from perfmon.model.profile import Times, describe, place_of, places, share_doing
+from perfmon.model.rank_stacks import Stand, merge, summarise
+from perfmon.model.snapshot import Finding, Place
+from perfmon.model.stacks import Burst, Part, is_idle_worker
+
+LEAST_SECONDS = 0.4  # ten samples
+FADE = 0.85  # of older samples, with each burst, so that the line follows a job that changes
+MOST_STACKS = 200  # kept for each part
+DIP_EDGE_SECONDS = 0.1  # how far the time of a sample may be out
+BURST_ERROR = 0.15  # of a share that is taken from one burst
+MOSTLY = 0.5
+
+_WORKERS_FAULT = (Cause.TOO_FEW_WORKERS, Cause.SLOW_STORAGE, Cause.WORKERS_BLOCKED)
+_LOOPS_FAULT = (Cause.NO_WORKERS, Cause.MAIN_PROCESS, Cause.CHECKPOINT, Cause.WORKER_RESTART)
+_NOT_IN_CODE = (
+    Cause.DEVICE_FAULT,
+    Cause.THROTTLED,
+    Cause.UNUSED_DEVICE,
+    Cause.MEMORY_GROWTH,
+    Cause.LITTLE_DEVICE_WORK,
+)
+
+Parts = dict[Part, dict[Stack, float]]
+
+
+class _Where(NamedTuple):
+    places: tuple[Place, ...] = ()
+    summary: str | None = None
+    blamed: Times = {}
+    loop: Times = {}
+
+
+class _Tally:
+    """The samples that were taken during one episode."""
+
+    def __init__(self) -> None:
+        self.always: Parts = defaultdict(dict)
+        self.in_dips: Parts = defaultdict(dict)  # each weighed by how idle the device then was
+        self.problem: str | None = None
+        self.read_until = 0.0
+        self.where = _Where()
+        self.made_from: object = None
+
+    def add(self, burst: Burst, episode: Episode, devices: Sequence[Device]) -> None:
+        self.read_until = burst.end
+        pids = [pid for pid in episode.finding.pids if pid in burst.trainers]
+        if not pids or burst.end <= episode.start:
+            return
+        self.problem = burst.trainers[pids[0]].problem
+        samples = [seen for pid in pids for seen in burst.samples(pid) if seen.time >= episode.start]
+        for parts in (self.always, self.in_dips):
+            for part, times in parts.items():
+                parts[part] = {s: FADE * seconds for s, seconds in Counter(times).most_common(MOST_STACKS)}
+        for seen in samples:
+            always, in_dips = self.always[seen.part], self.in_dips[seen.part]
+            always[seen.stack] = always.get(seen.stack, 0.0) + seen.seconds
+            if idle := _idle_around(seen.time, devices):
+                in_dips[seen.stack] = in_dips.get(seen.stack, 0.0) + idle * seen.seconds
+
+
+def _idle_around(time: float, devices: Sequence[Device]) -> float:
+    """Nothing for a moment that is mostly outside a dip. With no device to go by, every moment counts."""
+    shares = [d.activity.idle_share(time - DIP_EDGE_SECONDS, time + DIP_EDGE_SECONDS) for d in devices]
+    idle = max((share for share in shares if share is not None), default=1.0)
+    return idle if idle > MOSTLY else 0.0
+
+
+class Locator:
+    def __init__(self) -> None:
+        self._tallies: dict[Episode, _Tally] = {}
+
+    def locate(
+        self, findings: dict[str, list[Finding]], standing: Sequence[Episode], nodes: Mapping[str, NodeState]
+    ) -> None:
+        """Replace the findings of the standing episodes, in both places, by ones that say where."""
+        self._tallies = {episode: self._tallies.get(episode) or _Tally() for episode in standing}
+        for episode, tally in self._tallies.items():
+            before = episode.finding
+            if before.cause in _NOT_IN_CODE or episode.node not in nodes:
+                continue
+            where = _update(tally, episode, nodes)
+            if not where.summary:
+                continue
+            located = replace(before, where=where.places, where_summary=where.summary)
+            episode.finding = sharpen(located, where.loop)
+            episode.stacks = where.blamed
+            listed = findings.get(episode.node, [])
+            listed[:] = [episode.finding if finding is before else finding for finding in listed]
+
+
+def _update(tally: _Tally, episode: Episode, nodes: Mapping[str, NodeState]) -> _Where:
+    node, finding = nodes[episode.node], episode.finding
+    for burst in node.stacks.bursts:
+        if burst.end > tally.read_until:
+            devices = [node.devices.by_id[name] for name in finding.devices if name in node.devices.by_id]
+            tally.add(burst, episode, devices)
+    dumps = [other.stacks.dumped_at for other in nodes.values()] if finding.cause == Cause.HANG else []
+    made_from = (finding.cause, finding.pids, tally.read_until, dumps)
+    if made_from != tally.made_from:
+        tally.made_from = made_from
+        hung = _where_it_hangs(episode, nodes) if dumps else None
+        tally.where = hung or _where_time_goes(tally, finding)
+    return tally.where
+
+
+def _where_time_goes(tally: _Tally, finding: Finding) -> _Where:
+    parts = tally.in_dips if finding.cause.periodic else tally.always
+    loop = _holding_up(parts[Part.LOOP], finding)
+    workers = {stack: seconds for stack, seconds in parts[Part.WORKERS].items() if not is_idle_worker(stack)}
+    blamed: Times = loop
+    if finding.cause == Cause.LOADER_THREADS:
+        blamed = parts[Part.THREADS] or loop
+    elif finding.cause in _WORKERS_FAULT and parts[Part.WORKERS]:
+        blamed = workers
+    elif finding.cause not in _LOOPS_FAULT:  # follow the loop to whatever it waits for
+        if workers and share_doing(loop, Doing.LOADER_WAIT) > MOSTLY:
+            blamed = workers
+        elif parts[Part.THREADS] and share_doing(loop, Doing.THREAD_WAIT) > MOSTLY:
+            blamed = parts[Part.THREADS]
+    found = places(blamed) if sum(blamed.values()) >= LEAST_SECONDS else ()
+    if found:
+        return _Where(found, describe(found[0]), blamed, loop)
+    return _Where(summary=tally.problem and f"no stacks: {tally.problem}")
+
+
+def _holding_up(loop: Times, finding: Finding) -> Times:
+    """Without the time in which the loop waits for its device, which is no loss.
+
+    No more is left out than the device was busy: beyond that, a line such as `.tolist()` is itself at work.
+    """
+    waiting = share_doing(loop, Doing.DEVICE_WAIT)
+    if not waiting:
+        return loop
+    busy = 1 - (finding.lost_percent or 0) / 100
+    is_explained = finding.cause.periodic or waiting <= busy + BURST_ERROR
+    kept = 0.0 if is_explained else 1 - busy / waiting
+    weighed = {s: seconds * (kept if doing(s) == Doing.DEVICE_WAIT else 1) for s, seconds in loop.items()}
+    return {stack: seconds for stack, seconds in weighed.items() if seconds}
+
+
+def _where_it_hangs(episode: Episode, nodes: Mapping[str, NodeState]) -> _Where | None:
+    finding = episode.finding
+    devices = {*finding.devices, *finding.waiting_devices}
+    stands: dict[str, list[Stand]] = {}
+    for name, node in nodes.items():
+        if (node.stacks.dumped_at or 0.0) < episode.start:
+            continue
+        pids = {pid for key, device in node.devices.by_id.items() if key in devices for pid in device.users}
+        pids.update(finding.pids if name == episode.node else ())
+        stands[name] = [stand for pid, stand in node.stacks.stands(node.now).items() if pid in pids]
+    groups = merge(stands)
+    if not groups:
+        return None
+    if groups[0].stand.problem:
+        return _Where(summary=f"no stacks: {groups[0].stand.problem}")
+    count = sum(len(group.members) for group in groups)
+    blamed = {group.stand.worker_stack or group.stand.stack: float(len(group.members)) for group in groups}
+    blamed.pop((), None)
+    found = [place_of(group.stand.line, len(group.members) / count) for group in groups if group.stand.line]
+    return _Where(tuple(found), summarise(groups), blamed)
