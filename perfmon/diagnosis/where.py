@@ -23,6 +23,7 @@ MOST_STACKS = 200  # kept for each part
 DIP_EDGE_SECONDS = 0.1  # how far the time of a sample may be out
 BURST_ERROR = 0.15  # of a share that is taken from one burst
 MOSTLY = 0.5
+STILL_PERCENT = 95
 
 _WORKERS_FAULT = (Cause.TOO_FEW_WORKERS, Cause.SLOW_STORAGE, Cause.WORKERS_BLOCKED)
 _LOOPS_FAULT = (Cause.NO_WORKERS, Cause.MAIN_PROCESS, Cause.CHECKPOINT, Cause.WORKER_RESTART)
@@ -108,13 +109,19 @@ def _update(tally: _Tally, episode: Episode, nodes: Mapping[str, NodeState]) -> 
         if burst.end > tally.read_until:
             devices = [node.devices.by_id[name] for name in finding.devices if name in node.devices.by_id]
             tally.add(burst, episode, devices)
-    dumps = [other.stacks.dumped_at for other in nodes.values()] if finding.cause == Cause.HANG else []
+    dumps = [other.stacks.dumped_at for other in nodes.values()] if _stands_still(finding) else []
     made_from = (finding.cause, finding.pids, tally.read_until, dumps)
     if made_from != tally.made_from:
         tally.made_from = made_from
         hung = _where_it_hangs(episode, nodes) if dumps else None
         tally.where = hung or _where_time_goes(tally, finding)
     return tally.where
+
+
+def _stands_still(finding: Finding) -> bool:
+    """Until a hang has lasted long enough to be named, it reads as one of the others."""
+    may_be_hang = finding.cause in (Cause.STRAGGLER, Cause.HOST_STALL)
+    return finding.cause == Cause.HANG or (may_be_hang and (finding.lost_percent or 0) >= STILL_PERCENT)
 
 
 def _where_time_goes(tally: _Tally, finding: Finding) -> _Where:

@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfmon.collectors.base import LatestReadings, Collector, Settings
+from perfmon.collectors.base import Collector, LatestReadings, Settings
 from perfmon.collectors.processes.holders import trainers_in
 from perfmon.collectors.progress import logs
 from perfmon.collectors.progress.loaders import Loader, count_batches, find_loaders

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from perfmon.collectors.base import LatestReadings, Collector, Failed, Settings
+from perfmon.collectors.base import Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.processes.holders import all_devices, held_by_unseen, trainers_in
 from perfmon.collectors.stacks import py_spy, signs, targets
 from perfmon.collectors.stacks.source import with_calls

@@ -86,6 +86,7 @@ class Trigger:
         self._troubles: dict[int, _Trouble] = {}
         self._profiles = _BackOff()
         self._dumps = _BackOff()
+        self._dumped_at = 0.0
 
     @property
     def is_calm(self) -> bool:
@@ -107,13 +108,15 @@ class Trigger:
 
     def take_dump(self, now: float) -> bool:
         """Whether to dump every rank's stack now."""
-        still = [t.still_since for t in self._troubles.values() if t.still_since is not None]
-        if not still or now - min(still) < STILL_SECONDS:
-            if not still:
-                self._dumps = _BackOff()
+        since = [t.still_since for t in self._troubles.values() if t.still_since is not None]
+        ripe_at = [time + STILL_SECONDS for time in since if now >= time + STILL_SECONDS]
+        if not ripe_at:
             return False
+        if min(ripe_at) > self._dumped_at or max(ripe_at) > self._dumped_at + STILL_SECONDS:
+            self._dumps = _BackOff()  # one has stopped that the last dump did not catch standing
         if not self._dumps.is_due(now):
             return False
+        self._dumped_at = now
         self._dumps.note_use(now)
         return True
 
