@@ -32,6 +32,7 @@ class Steady:
 
     start: float
     end: float
+    steps_before: int
     steps: int = 0
     seconds: float = 0.0  # in which those were counted; a change of loader leaves a hole
 
@@ -145,7 +146,9 @@ class Progress:
 
     def _add_steady(self, counter: _Counter) -> None:
         last = counter.moves[-1]
-        steady = self.steady.setdefault(counter.latest.source, Steady(last.time, last.time))
+        steady = self.steady.setdefault(
+            counter.latest.source, Steady(last.time, last.time, counter.latest.count)
+        )
         if len(counter.moves) > 1 and counter.moves[-2].time >= steady.end:
             steady.steps += last.steps - counter.moves[-2].steps
             steady.seconds += last.time - counter.moves[-2].time

@@ -9,6 +9,7 @@ from perfmon.reports.changes import changed_command, changed_figures, changed_fi
 from perfmon.reports.document import Chart, Document, Facts, Table, Verdict, rows_of
 from perfmon.reports.figures import digits, how_it_failed, phrases, seconds
 from perfmon.reports.scaling import Scaling, fit
+from perfmon.reports.step_rates import StepGain, gain_evidence, step_gain
 from perfmon.text import clip
 from perfmon.units import number, share
 
@@ -155,7 +156,7 @@ def _in_order(runs: Sequence[Run], counts: Sequence[float] | None) -> Document:
         subtitle="",
         verdict=_verdict_in_order(first, last, "second" if len(runs) == 2 else "last"),
         blocks=[_table(records, "processors")] if len(runs) > 2 else [],
-        data={"runs": records, "serial_fraction": None},
+        data={"runs": records, "serial_fraction": None, "steps": step_gain(first.document, last.document)},
         rows=rows_of(records),
     )
 
@@ -169,6 +170,10 @@ def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
         if run.failed:
             summary = f"The {place} run {run.failed}, so the times cannot be compared"
             return Verdict(summary, [times], advice, after.cause, doubtful=True)
+    if gain := step_gain(first.document, last.document):
+        evidence = [*gain_evidence(gain, first.document, last.document), f"in all, {times}"]
+        cause = None if gain.gain >= 1 + SAME else after.cause
+        return Verdict(f"The {which} run {_pace(gain)}: {gain.rates}", evidence, advice, cause)
     was, now = (run.document.data.get("working_share") for run in (first, last))
     if first.is_unended and last.is_unended and was is not None and now is not None:
         summary = f"The devices worked {share(was)} of the time before, and {share(now)} after"
@@ -178,6 +183,12 @@ def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
         return Verdict(f"The {which} run is {digits(speedup)}× as fast: {times}", (), advice)
     change = "takes about the same time" if speedup > 1 - SAME else f"takes {digits(1 / speedup)}× as long"
     return Verdict(f"The {which} run {change}: {times}", (), advice, after.cause)
+
+
+def _pace(steps: StepGain) -> str:
+    if abs(steps.gain - 1) < SAME:
+        return "steps at about the same rate"
+    return f"steps {digits(steps.gain)}× as fast"
 
 
 def _series(runs: Sequence[Run], counts: Sequence[float], unit: str, weak: bool) -> Document:

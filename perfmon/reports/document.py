@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from perfmon.model.profile import Branch
+
 Point = tuple[float, float | None]  # None is a gap
 Row = Sequence[str | float | None]
 
@@ -15,6 +17,7 @@ class Verdict:
     advice: str | None = None
     cause: str | None = None  # None: nothing is wrong, or nothing can be told
     doubtful: bool = False  # no cause is known, and yet it is no good news
+    where: str | None = None  # the line of code
 
     def as_finding(self) -> dict[str, Any]:
         return {
@@ -76,7 +79,16 @@ class Chart:
     stalls: Sequence[tuple[float, float]] = ()  # stretches of x to shade
 
 
-Block = Facts | Table | Shares | Chart
+@dataclass(frozen=True)
+class Tree:
+    """Functions, each under its caller, with their shares of the time."""
+
+    title: str
+    rows: Sequence[Branch]
+    detail: bool = True
+
+
+Block = Facts | Table | Shares | Chart | Tree
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from perfmon.recording import lines
 from perfmon.samples.devices import Tiles
 from perfmon.samples.processes import Processes
+from perfmon.samples.stacks import Profiles, StackDumps
 
 NODE = "sim-node"
 BLOCK_SAMPLES = 100
@@ -15,6 +16,14 @@ BLOCK_SAMPLES = 100
 
 def _without_folders(text):
     return re.sub(r"/[^\s'\"]*/", "", text)
+
+
+def _moved(frame):
+    """Libraries go under /usr, and the job's own files into one folder."""
+    library = re.search(r"/lib/python3.*", frame.path)
+    if library:
+        return replace(frame, path=f"/usr{library[0]}")
+    return replace(frame, path=re.sub(r".*/", "/job/", frame.path))
 
 
 def _cleaned(sample, command):
@@ -32,6 +41,9 @@ def _cleaned(sample, command):
             replace(t, user="user", command=rename(t.command or "")) if t.pid else t for t in reading.tiles
         )
         reading = replace(reading, tiles=tuple(tiles))
+    elif isinstance(reading, Profiles | StackDumps):
+        moved = (replace(p, frames=tuple(map(_moved, p.frames))) for p in reading.processes)
+        reading = replace(reading, processes=tuple(moved))
     return replace(sample, node=sample.node and NODE, reading=reading)
 
 

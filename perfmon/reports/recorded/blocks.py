@@ -41,16 +41,19 @@ BALANCES: dict[str, tuple[str, Callable[[float], str]]] = {
 
 
 def figures(summary: Summary) -> list[Figure]:
+    steps = summary.steps
     working = scaled(summary.working_share, 100)
     is_as_busy = abs((working or 0) - (summary.device_percent or 0)) < 1
     return [
         Figure("Real time", summary.real_seconds, seconds),
+        Figure("Steps a second", steps.steps_per_second if steps else None, digits),
         Figure("Devices busy", summary.device_percent, percent),
         Figure("Devices working", working, percent, minor=is_as_busy),
         Figure("CPU efficiency", summary.cpu_efficiency, share),
         Figure("Peak memory", summary.peak_memory_bytes, size),
         Figure("Energy", summary.energy_joules, joules),
         Figure("Mean power", summary.mean_watts, watts),
+        Figure("Start-up", steps.start_up_seconds if steps else None, seconds),
         Figure("User time", summary.user_seconds, seconds),
         Figure("System time", summary.sys_seconds, seconds),
         Figure("Read", summary.storage.read_bytes, size),
@@ -66,6 +69,7 @@ def screen_blocks(
     """`lead` is the cause that the verdict has named already."""
     rows = [
         ("Left out", left_out(summary)),
+        ("Steps", summary.steps.in_words() if summary.steps else None),
         ("Compute", _compute(summary)),
         ("I/O", _storage(summary)),
         ("Communication", _communication(summary)),

@@ -1,6 +1,7 @@
 """Takes a stream of samples, live or recorded, and gives the report of all that it has seen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import PurePath
 
@@ -16,6 +17,8 @@ from perfmon.reports.recorded.cautions import News, all_notes, device_outages, l
 from perfmon.reports.recorded.details import detail_blocks
 from perfmon.reports.recorded.findings import FindingLog, RunFinding
 from perfmon.reports.recorded.node import NodeTotals
+from perfmon.reports.recorded.profiles import profile_blocks
+from perfmon.reports.recorded.steps import StepLog
 from perfmon.reports.recorded.summary import Summary, summarize
 from perfmon.reports.recorded.timeline import Timeline
 from perfmon.reports.recorded.verdict import judge
@@ -28,6 +31,7 @@ class Evaluation:
     def __init__(self) -> None:
         self._monitor = Monitor()
         self._findings = FindingLog(self._monitor)
+        self._steps = StepLog()
         self._timeline = Timeline()
         self._nodes: dict[str, NodeTotals] = {}
         self._start = 0.0
@@ -38,6 +42,7 @@ class Evaluation:
         reading = sample.reading
         if self._monitor.add(sample) and isinstance(reading, Tick):
             self._findings.note(reading.interval)
+            self._steps.note(self._monitor.nodes)
         if reading is None:
             self._news.add(sample)
         elif sample.node:
@@ -61,7 +66,7 @@ class Evaluation:
         first_read = {key: gpu.first_time for task in tasks for key, gpu in task.devices.gpus.items()}
         findings = self._findings.findings(first_read, {task.name: task.processes.holders for task in tasks})
         self._mark_named_gpus(findings)
-        summary = summarize(tasks, findings)
+        summary = replace(summarize(tasks, findings), steps=self._steps.steps(self._start))
         findings = [for_whole_run(summary, found) for found in findings]
         verdict = judge(summary, findings, device_outages(tasks), self._doubt(summary))
         simulated = any(node.devices.simulated for node in self._monitor.nodes)
@@ -78,6 +83,7 @@ class Evaluation:
             blocks=[
                 *screen_blocks(summary, findings, verdict.cause, notes),
                 *charts,
+                *profile_blocks(self._monitor.episodes, [found.finding.cause for found in findings]),
                 *detail_blocks(summary, findings),
             ],
             data={

@@ -12,6 +12,7 @@ from perfmon.reports.recorded.hosts import NODE, HostFigures, Transfer, host_fig
 from perfmon.reports.recorded.node import NodeTotals
 from perfmon.reports.recorded.ranks import RankFigures, rank_figures, slow_and_waited
 from perfmon.reports.recorded.request import Request, fitted_request
+from perfmon.reports.recorded.steps import Steps
 from perfmon.samples.run import RunResult
 
 
@@ -74,6 +75,7 @@ class Summary:
     energy_seconds: float | None = None  # what the energy and the mean power cover
     unread_seconds: float = 0.0  # with no readings, on the node that has most
     unused_devices: Sequence[DeviceFigures] = ()  # left out of every other figure
+    steps: Steps | None = None
 
     @property
     def working_share(self) -> float | None:

@@ -86,7 +86,9 @@ def judge(
         found = next(filter(_is_grave, leaders), leaders[0])
         finding = found.finding
         evidence = [*finding.evidence, *_extent(summary, findings, found)]
-        return Verdict(headline(summary, found), evidence, finding.advice, finding.cause)
+        return Verdict(
+            headline(summary, found), evidence, finding.advice, finding.cause, where=finding.where_summary
+        )
     if outages:
         advice = "Look for the driver's errors in dmesg, and report the node to its staff."
         return Verdict(outages[0], (), advice, Cause.DEVICE_FAULT)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from itertools import product
 
-from perfmon.reports.document import Block, Chart, Document, Facts, Shares, Table, Verdict
+from perfmon.reports.document import Block, Chart, Document, Facts, Shares, Table, Tree, Verdict
 from perfmon.reports.figures import digits, known
 from perfmon.reports.render.axes import lay_out
 from perfmon.text import clip, plain, width
@@ -67,7 +67,7 @@ def _wrap(text: str, first: str, rest: str) -> list[str]:
 
 
 def _verdict(verdict: Verdict) -> list[str]:
-    texts = (verdict.summary, " · ".join(verdict.evidence), verdict.advice or "")
+    texts = (verdict.summary, " · ".join(verdict.evidence), verdict.where or "", verdict.advice or "")
     return [line for text in texts for line in _wrap(text, "▌ ", "▌ ")]
 
 
@@ -76,6 +76,8 @@ def _block(block: Block, most_rows: int | None) -> list[str]:
         return [line for label, text in block.rows for line in _fact(label, text)]
     if isinstance(block, Table):
         return _table(block, most_rows)
+    if isinstance(block, Tree):
+        return _tree(block)
     if isinstance(block, Shares):
         return _shares(block, most_rows)
     return _strip(block) if block.bars and most_rows else _plot(block)
@@ -133,6 +135,17 @@ def _shares(shares: Shares, most_rows: int | None) -> list[str]:
         amount = part.amount.rjust(amount_cells)
         lines.append(f"{label}{bar} {share(part.fraction):>4} {plain(part.label):<20} {amount}")
     return lines + _more(len(shares.rows) - shown)
+
+
+def _tree(tree: Tree) -> list[str]:
+    cells = BAR_CELLS // 2
+    lines = [plain(tree.title)]
+    for row in tree.rows:
+        bar = ("▒" * round(row.share * cells)).ljust(cells, "·")
+        lines.append(
+            f"{bar} {share(row.share):>4} {' ' * row.depth}{plain(row.function)} ({plain(row.location)})"
+        )
+    return lines
 
 
 def _strip(chart: Chart) -> list[str]:
