@@ -64,13 +64,14 @@ def play(
         _print(source, position, as_json, skip_idle, ascii_only)
         return
     from perfmon.feeds.playback import Playback
-    from perfmon.ui.controls import Controls
-    from perfmon.ui.start import show
+    from perfmon.ui.frame import Choices
+    from perfmon.ui.session import Session
+    from perfmon.ui.start import run_dashboard
 
     playback = Playback(source, speed=speed, start=position)
     playback.looping = loop
-    controls = Controls(playback, skip_idle=skip_idle, captions=captions, quiz=quiz)
-    show(controls, ascii_only=ascii_only or output.needs_ascii())
+    choices = Choices(skip_idle=skip_idle, ascii_only=ascii_only or output.needs_ascii())
+    run_dashboard(Session(playback, choices, captions=captions, quizzing=quiz))
 
 
 def _print(source: Source, start: float | None, as_json: bool, skip_idle: bool, ascii_only: bool) -> None:

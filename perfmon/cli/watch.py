@@ -45,17 +45,18 @@ def watch(
 def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> str | None:
     from perfmon.collectors.stacks.dump import python_stack
     from perfmon.feeds.playback import LivePlayback
-    from perfmon.ui.controls import Controls
-    from perfmon.ui.start import show
+    from perfmon.ui.frame import Choices
+    from perfmon.ui.session import Session
+    from perfmon.ui.start import run_dashboard
 
-    controls = Controls(
+    session = Session(
         LivePlayback(live.feed, recorder),
-        skip_idle=skip_idle,
+        Choices(skip_idle=skip_idle, ascii_only=ascii_only or output.needs_ascii()),
         recorder=recorder,
         look_closely=functools.partial(_look_closely, live, live.settings.mpi),
         stack=None if live.remote else python_stack,
     )
-    return show(controls, ascii_only=ascii_only or output.needs_ascii(), duration=live.duration)
+    return run_dashboard(session, live.duration)
 
 
 def _look_closely(live: Live, always_mpi: bool, loaders: bool, ranks: bool) -> None:

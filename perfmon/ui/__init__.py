@@ -1,1 +1,1 @@
-"""The dashboard."""
+"""The dashboard: a Textual app. `app.py` is the place to start reading."""

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from perfmon.diagnosis.episodes import Episode
-from perfmon.model.snapshot import NodeView, Snapshot
+from perfmon.model.snapshot import NodeView, Role, Snapshot
 from perfmon.monitor import Trends
+from perfmon.ui.listing import Kind
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,13 @@ class Drawn:
 def chosen_pid(node: NodeView, choices: Choices) -> int | None:
     """The chosen process, a worker or holder of what is chosen, or else the one under suspicion."""
     match choices.target if choices.view in ("detail", "stack") else choices.chosen:
-        case ("process", str(pid), *_):
+        case (Kind.PROCESS, str(pid), *_):
             return int(pid)
-        case ("workers", str(pid)):
+        case (Kind.WORKERS, str(pid), *_):
             workers = [process for process in node.processes if process.trainer == int(pid)]
             return max(workers, key=lambda worker: worker.cpu_percent or 0).pid if workers else None
-        case (_, str(device)):
+        case (Kind.GPU | Kind.RDU | Kind.NODE, str(device), *_):
             return next((p.pid for p in node.processes if any(device in held for held in p.devices)), None)
     suspects = [pid for finding in node.findings for pid in finding.pids]
-    return next(
-        iter(suspects + [process.pid for process in node.processes if process.role == "trainer"]), None
-    )
+    trainers = [process.pid for process in node.processes if process.role == Role.TRAINER]
+    return next(iter(suspects + trainers), None)

@@ -1,8 +1,10 @@
 """Styled lines of text, and the few ways in which they are laid out."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 from perfmon import text
 
@@ -113,3 +115,37 @@ def window(count: int, chosen: int, rows: int) -> range:
     """The rows of a list to show, so that the chosen one is among them."""
     first = max(0, min(chosen - rows // 2, count - rows))
     return range(first, min(count, first + max(0, rows)))
+
+
+def merged(line: Iterable[Span]) -> Line:
+    """The same line in as few spans as can be: each costs the terminal two escape codes."""
+    spans: Line = []
+    for words, style in line:
+        if not words:
+            continue
+        if spans and (style == spans[-1][1] or (words.isspace() and not _fills(style, spans[-1][1]))):
+            spans[-1] = (spans[-1][0] + words, spans[-1][1])
+        else:
+            spans.append((words, style))
+    return spans
+
+
+def _fills(*styles: str) -> bool:
+    """Whether one of them colours a space too."""
+    return any(style == "chosen" or style.endswith("badge") for style in styles)
+
+
+def changed_cells(old: Line, new: Line) -> range:
+    """From the first span that differs to the last, in two lines of one width."""
+    same_start = list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+    old, new = old[len(same_start) :], new[len(same_start) :]
+    same_end = takewhile(lambda pair: pair[0] == pair[1], zip(reversed(old), reversed(new), strict=False))
+    first = width_of(span for span, _ in same_start)
+    return range(first, first + width_of(new) - width_of(span for span, _ in same_end))
+
+
+def word_at(line: Line, x: int) -> str | None:
+    """The word at that cell or, in a gap, the one before it."""
+    whole = "".join(words for words, _ in line)
+    found = [match[0] for match in re.finditer(r"\S+", whole) if match.start() <= x]
+    return found[-1] if found else None

@@ -7,19 +7,19 @@ from msgspec.structs import replace
 
 from perfmon.causes import Cause
 from perfmon.diagnosis.episodes import Episode
-from perfmon.model.snapshot import Finding, NodeView, Verdict, VerdictState
+from perfmon.model.snapshot import DeviceState, Finding, NodeView, Verdict, VerdictState
 from perfmon.monitor import Trends
-from perfmon.ui.frame import Choices, Drawn, Frame
-from perfmon.ui.lines import Line, Panel, window, wrap
+from perfmon.ui.frame import Frame
+from perfmon.ui.lines import Line, wrap
 from perfmon.ui.panels.banner import finding_lines
 
-ANSWERS = {"healthy": "nothing is wrong", **{cause.value: cause.quiz for cause in Cause}}
+ANSWERS: dict[str, str] = {VerdictState.HEALTHY: "nothing is wrong", **{cause: cause.quiz for cause in Cause}}
 _QUESTION = Verdict(
     state=VerdictState.QUIZ,
     summary="What limits this run, if anything?",
     evidence=("Watch a while, and look at the processes too (key 2)", "then press a to answer"),
 )
-_NEUTRAL = ("free", "unknown", "other")
+_NEUTRAL = (DeviceState.FREE, DeviceState.UNKNOWN, DeviceState.OTHER)
 
 
 def _disguised(node: NodeView) -> NodeView:
@@ -27,8 +27,12 @@ def _disguised(node: NodeView) -> NodeView:
         node,
         verdict=_QUESTION,
         findings=(),
-        gpus=tuple(gpu if gpu.state in _NEUTRAL else replace(gpu, state="held") for gpu in node.gpus),
-        tiles=tuple(tile if tile.state in _NEUTRAL else replace(tile, state="held") for tile in node.tiles),
+        gpus=tuple(
+            gpu if gpu.state in _NEUTRAL else replace(gpu, state=DeviceState.HELD) for gpu in node.gpus
+        ),
+        tiles=tuple(
+            tile if tile.state in _NEUTRAL else replace(tile, state=DeviceState.HELD) for tile in node.tiles
+        ),
     )
 
 
@@ -56,23 +60,8 @@ def right_answers(frame: Frame, episodes: Sequence[Episode]) -> list[Finding]:
     return [worst.finding]
 
 
-def question(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
-    keys: list[object] = [("answer", cause) for cause in ANSWERS]
-    panel = Panel(width, tight=False)
-    position = keys.index(choices.chosen) if choices.chosen in keys else 0
-    rows: list[Line] = [
-        [
-            (f" {cause:19}", "chosen" if choices.chosen == ("answer", cause) else "bold"),
-            (f" {meaning}", "dim"),
-        ]
-        for cause, meaning in ANSWERS.items()
-    ]
-    body = [rows[number] for number in window(len(rows), position, height - panel.edges)]
-    return Drawn(panel.draw([("What limits this run?", "accent bold")], body, height), keys)
-
-
 def answer_lines(picked: str, findings: Sequence[Finding], healthy: Verdict, width: int) -> list[Line]:
-    cause = findings[0].cause if findings else "healthy"
+    cause = findings[0].cause if findings else VerdictState.HEALTHY
     if picked == cause:
         mark: Line = [(" RIGHT ", "good badge"), (f" It is {cause}.", "bold")]
     elif any(picked == finding.cause for finding in findings):

@@ -1,70 +1,102 @@
-"""Runs the dashboard. The first figures are drawn before Textual loads, which takes as long again."""
+"""Runs the dashboard on this terminal, and leaves the process as it found it."""
 
 import asyncio
-import importlib
+import contextlib
+import gc
+import os
 import signal
-from collections.abc import Awaitable
+from collections.abc import Callable, Iterator
 
-from perfmon.collectors.system.threads import DaemonThread
-from perfmon.ui.controls import Controls
-from perfmon.ui.display import Display
+from perfmon.ui.loading import Loading
+from perfmon.ui.session import Session
 
-FIGURES_SECONDS = 0.3  # figures that take longer wait for a driver or the network, so load meanwhile
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+TERMINAL_SIGNALS = (signal.SIGTSTP, signal.SIGCONT, signal.SIGWINCH, signal.SIGTTIN, signal.SIGTTOU)
 
 
-def show(controls: Controls, *, ascii_only: bool, duration: float | None = None) -> str | None:
-    """Run the dashboard on this terminal. The result is why its feed ended, if it did."""
-    controls.choices.ascii_only = ascii_only
+def run_dashboard(session: Session, duration: float | None = None) -> str | None:
+    """The result is why its feed ended, if it did."""
+    with signals_restored(), _size_from_terminal():
+        try:
+            return asyncio.run(_run(session, duration))
+        finally:
+            if session.recorder:
+                session.recorder.stop()  # now, while a second SIGHUP cannot cut it short
+
+
+@contextlib.contextmanager
+def signals_restored() -> Iterator[None]:
+    handlers = {number: signal.getsignal(number) for number in (*ENDING_SIGNALS, *TERMINAL_SIGNALS)}
     try:
-        return asyncio.run(_show(controls, duration))
+        yield
     finally:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)  # what is left is to close the recording
+        for number, handler in handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
-async def _show(controls: Controls, duration: float | None) -> str | None:
-    display = Display(controls)
-    display.tty.enter()
-    playing = asyncio.create_task(_play(display))
-    if duration:
-        asyncio.get_running_loop().call_later(duration, display.closed.set)
+@contextlib.contextmanager
+def _size_from_terminal() -> Iterator[None]:
+    """Textual would believe these, which a shell may have exported before the window was resized."""
+    exported = {name: os.environ.pop(name) for name in ("COLUMNS", "LINES") if name in os.environ}
     try:
-        await _run_app(display)
+        yield
+    finally:
+        os.environ.update(exported)
+
+
+def _on_ending_signals(end: Callable[[], None]) -> None:
+    """Unlike the loop's own handlers, these outlast it, so the recording is closed in peace."""
+    loop = asyncio.get_running_loop()
+
+    def handle(*_: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(end)
+
+    for number in ENDING_SIGNALS:
+        signal.signal(number, handle)
+
+
+async def _run(session: Session, duration: float | None) -> str | None:
+    ended = asyncio.Event()
+    _on_ending_signals(ended.set)
+    if duration:
+        asyncio.get_running_loop().call_later(duration, ended.set)
+    playing = asyncio.create_task(session.playback.run())
+    playing.add_done_callback(lambda _: ended.set())
+    try:
+        await _show(session, ended)
     finally:
         playing.cancel()
-        display.tty.leave()
         await asyncio.wait([playing])
-    if display.failure:
-        raise display.failure
     return None if playing.cancelled() else playing.result()
 
 
-async def _play(display: Display) -> str | None:
+async def _show(session: Session, ended: asyncio.Event) -> None:
+    loading = Loading(session)
+    loaded, ending = asyncio.create_task(loading.run()), asyncio.create_task(ended.wait())
+    await asyncio.wait([loaded, ending], return_when=asyncio.FIRST_COMPLETED)
+    if ending.done():
+        loaded.cancel()
+        loading.leave_screen()
+        return
+    loaded.result()
+
+    from perfmon.ui.app import PerfmonApp
+    from perfmon.ui.driver import Terminal
+
+    app = PerfmonApp(
+        session, Terminal(ascii_only=session.choices.ascii_only, is_entered=loading.is_on_screen)
+    )
+    ending.add_done_callback(lambda _: app.exit())
+    gc.freeze()  # what loading made lives for good, and need never be scanned again
     try:
-        return await display.controls.playback.run()
-    except Exception as error:
-        display.fail(error)
-        return None
-    finally:
-        display.closed.set()
-
-
-async def _run_app(display: Display) -> None:
-    await _unless_closed(display, display.has_figures.wait(), FIGURES_SECONDS)
-    if not display.closed.is_set():
-        # On a thread, so that sampling goes on: from a network file system this can take seconds.
-        await _unless_closed(display, DaemonThread().call(lambda: importlib.import_module("perfmon.ui.app")))
-    if not display.closed.is_set():
-        from perfmon.ui.app import Dashboard
-
-        app = Dashboard(display)
         await app.run_async()
-        if app.return_code:
-            raise SystemExit(app.return_code)
-
-
-async def _unless_closed(display: Display, work: Awaitable[object], seconds: float | None = None) -> None:
-    tasks = [asyncio.ensure_future(each) for each in (work, display.closed.wait())]
-    await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-    for task in tasks:
-        task.cancel()
+    finally:
+        gc.unfreeze()
+    if app.failure:
+        raise app.failure
+    if app.return_code:
+        raise SystemExit(app.return_code)
+    if app.copied:
+        with contextlib.suppress(OSError):  # the terminal has gone
+            print(app.copied, flush=True)

@@ -40,6 +40,14 @@ class Table:
             {key: (title, "bold" if key == sorted_by else "dim") for key, title in self._titles.items()}
         )
 
+    def column_at(self, x: int) -> str | None:
+        """The key of the column that holds that cell."""
+        for key, width, _ in self._columns:
+            x -= width + len(self.gap)
+            if x < 0:
+                return key
+        return None
+
     def row(self, cells: Row, style: str | None = None) -> Line:
         """`style` overrides that of every cell."""
         line: Line = []

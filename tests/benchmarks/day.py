@@ -12,7 +12,7 @@ import psutil
 
 from perfmon.feeds.playback import LivePlayback
 from perfmon.recording.recorder import Recorder
-from perfmon.ui.controls import Controls
+from perfmon._retired.ui.controls import Controls
 from tests.rigs.standard_node import SimulatedNode
 
 HOURS = 24

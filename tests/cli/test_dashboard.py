@@ -146,7 +146,7 @@ def test_every_way_out_leaves_the_terminal_usable(job, how):
 
 def test_a_crash_leaves_the_terminal_usable(job):
     code = (
-        "from perfmon.ui import screen; screen.VIEWS['help'] = lambda *_: 1 / 0\n"
+        "from perfmon.ui.screens.help import HelpScreen; HelpScreen.compose = lambda _: 1 / 0\n"
         "from perfmon.cli.main import main; main()"
     )
     with Terminal([sys.executable, "-c", code], environment=job.environment) as terminal:
@@ -200,6 +200,48 @@ def test_ctrl_z_and_fg(job):
         terminal.wait_for("Help")
 
 
+def test_kill_stop_and_fg(job):
+    with Terminal(["bash", "--norc", "--noediting"], environment=job.environment | {"PS1": "$ "}) as terminal:
+        terminal.press(" ".join(PERFMON) + "\n")
+        terminal.wait_for("GPU 0", "quit")
+        (perfmon,) = psutil.Process(terminal.process.pid).children()
+        perfmon.suspend()
+        terminal.wait_for("Stopped")
+        terminal.press("clear; fg\n")
+        terminal.wait_for("GPU 0", "Timeline", "quit", lambda text: "Stopped" not in text)
+        terminal.press("?")  # with no newline, so a terminal in line mode would keep it
+        terminal.wait_for("Help")
+        terminal.press("q")
+        wait_for(lambda: terminal.read() or not is_running(perfmon))
+        assert terminal.is_restored()
+
+
+def test_ctrl_z_with_no_shell_to_resume_it_does_not_freeze(job):
+    with dashboard(job) as terminal:
+        terminal.wait_for("GPU 0", "quit")
+        terminal.press("\x1a")
+        terminal.wait_for(lambda _: terminal.output.count(b"\x1b[?1049h") == 2)
+        terminal.wait_for(lambda _: not terminal.is_restored(), "GPU 0")
+        terminal.press("q")
+        assert terminal.wait_for_exit() == 0 and terminal.is_restored()
+
+
+def test_it_leaves_no_signal_handler_and_no_thread_behind(job):
+    code = """
+import signal, sys, threading
+from perfmon.cli.main import perfmon
+handlers = lambda: [signal.getsignal(number) for number in signal.valid_signals()]
+before = handlers()
+perfmon([], standalone_mode=False)
+print("handlers", "kept" if handlers() == before else "changed", "threads", threading.enumerate()[1:])
+"""
+    with Terminal([sys.executable, "-c", code], environment=job.environment) as terminal:
+        terminal.wait_for("GPU 0", "quit")
+        terminal.press("q")
+        assert terminal.wait_for_exit() == 0
+        assert b"handlers kept threads []" in terminal.output.rpartition(b"\x1b[?1049l")[2]
+
+
 def test_quit_works_while_the_driver_hangs(job):
     with dashboard(job) as terminal:
         terminal.wait_for("HEALTHY")
@@ -238,7 +280,6 @@ def test_stray_bytes_mouse_moves_and_resizing_do_no_harm(job):
         terminal.resize(100, 30)
         terminal.press("?")
         terminal.wait_for("Help", lambda text: text.splitlines()[1].endswith("╮"))
-        assert b"1003h" not in terminal.output
 
 
 @pytest.mark.parametrize(

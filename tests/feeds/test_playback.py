@@ -6,7 +6,7 @@ from perfmon.feeds.playback import Playback
 from perfmon.feeds.player import Player
 from perfmon.recording.reader import Recording
 from tests.rigs.rounds import member
-from tests.rigs.screens import Stored, controls_at
+from tests.rigs.screens import Stored, session_at
 from tests.rigs.standard_node import START, SimulatedNode, write_recording
 
 
@@ -22,7 +22,7 @@ def test_a_seek_gives_the_figures_that_playing_there_would(source):
     played = Player(source)
     played.advance(START + 850)
     (expected,) = played.monitor.snapshot().nodes
-    (node,) = controls_at(source, 850).frame.snapshot.nodes
+    (node,) = session_at(source, 850).frame().snapshot.nodes
     assert (node.gpus, node.host, node.processes) == (expected.gpus, expected.host, expected.processes)
     (finding,), (wanted,) = node.findings, expected.findings
     assert (finding.cause, finding.suggested_workers) == (wanted.cause, wanted.suggested_workers)
@@ -31,7 +31,7 @@ def test_a_seek_gives_the_figures_that_playing_there_would(source):
 
 
 def test_jumps_visit_each_stall_and_steps_each_interval(source):
-    playback = controls_at(source, 0).playback
+    playback = session_at(source, 0).playback
     landings = []
     while playback.jump(forward=True):
         landings.append(round(playback.position - START))

@@ -9,7 +9,7 @@ from perfmon.errors import PerfmonError
 from perfmon.lessons.captions import captions_beside, parse_captions
 from perfmon.recording.reader import Recording
 from tests.rigs.commands import perfmon, refusal
-from tests.rigs.screens import after, controls_at
+from tests.rigs.screens import dashboard, session_at, synchronous
 from tests.rigs.terminal import Terminal
 from tests.rigs.workloads import PERFMON
 
@@ -23,16 +23,17 @@ CLEAN = "title: A run\n0:05 Look left.\n1:00 Now look right, and up.\n"
 
 
 @pytest.mark.parametrize("name", lessons())
-def test_a_lesson_shows_what_it_teaches(name):
+@synchronous
+async def test_a_lesson_shows_what_it_teaches(name):
     path = lessons()[name]
     recording, captions = Recording(path), captions_beside(path)
     first, last = recording.span()
-    controls = controls_at(recording, 6, captions=captions)
-    assert name == "rdu-small-model" or "HEALTHY" in after(controls)
-    screen = after(controls, "end", size=(80, 24))
-    assert [finding.cause for finding in controls.frame.node.findings[:1]] == list(
-        filter(None, [TAUGHT.get(name, name)])
-    )
+    session = session_at(recording, 6, captions=captions)
+    async with dashboard(session, (80, 24)) as user:
+        assert name == "rdu-small-model" or "HEALTHY" in user.text
+        screen = await user.press("end")
+    causes = [finding.cause for finding in session.frame().node.findings[:1]]
+    assert causes == list(filter(None, [TAUGHT.get(name, name)]))
     assert "SIMULATED" in screen and captions.simulated and len(captions.timed) >= 3
     assert all(start < last - first and len(words) <= 150 for start, words in captions.timed)
     assert b'"/' not in gzip.decompress(path.read_bytes()).replace(b'"/XRDU', b"")

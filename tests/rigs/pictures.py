@@ -3,12 +3,24 @@
 from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
-from rich.color import Color
-
-from perfmon.ui.palette import LOOKS
+from rich.terminal_theme import TerminalTheme
 
 WIDTH, HEIGHT = 9, 19  # of a cell
-THEMES = {"dark": ((18, 20, 26), (218, 222, 230)), "light": ((255, 255, 255), (30, 32, 38))}
+# The colours that the terminal itself supplies: its background, its text, and its palette of 8 + 8.
+TERMINALS = {
+    "dark": TerminalTheme(
+        (18, 20, 26),
+        (218, 222, 230),
+        [(0, 0, 0), (255, 95, 95), (0, 175, 95), (215, 175, 0), (0, 95, 215), (175, 95, 255), (0, 175, 175), (208, 208, 208)],
+        [(108, 108, 108), (255, 135, 135), (95, 215, 135), (255, 215, 95), (0, 135, 215), (215, 135, 255), (95, 215, 215), (255, 255, 255)],
+    ),
+    "light": TerminalTheme(  # xterm's
+        (255, 255, 255),
+        (0, 0, 0),
+        [(0, 0, 0), (205, 0, 0), (0, 205, 0), (205, 205, 0), (0, 0, 238), (205, 0, 205), (0, 205, 205), (229, 229, 229)],
+        [(127, 127, 127), (255, 0, 0), (0, 255, 0), (255, 255, 0), (92, 92, 255), (255, 0, 255), (0, 255, 255), (255, 255, 255)],
+    ),
+}  # fmt: skip
 BRAILLE = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
 
 
@@ -42,17 +54,26 @@ def _cell(char, ink, paper, bold):
     return image
 
 
-def picture(lines, theme="dark"):
-    paper, default = THEMES[theme]
-    columns = max(sum(len(words) for words, _ in line) for line in lines)
-    image = Image.new("RGB", (columns * WIDTH + 16, len(lines) * HEIGHT + 16), paper)
-    for y, line in enumerate(lines):
+def picture(strips, terminal="dark"):
+    """`strips` are Textual's, one for each line of the screen."""
+    palette = TERMINALS[terminal]
+    size = (strips[0].cell_length * WIDTH + 16, len(strips) * HEIGHT + 16)
+    image = Image.new("RGB", size, _colours(next(iter(strips[0])).style, palette)[1])
+    for y, strip in enumerate(strips):
         x = 0
-        for words, style in line:
-            look = LOOKS[style]
-            ink = default if look.colour is None else tuple(Color.from_ansi(look.colour).get_truecolor())
+        for words, style, _ in strip:
             for char in words:
-                colours = (paper, ink) if look.reverse else (ink, paper)
-                image.paste(_cell(char, *colours, look.bold), (8 + x * WIDTH, 8 + y * HEIGHT))
+                cell = _cell(char, *_colours(style, palette), bool(style and style.bold))
+                image.paste(cell, (8 + x * WIDTH, 8 + y * HEIGHT))
                 x += 1
     return image
+
+
+@cache
+def _colours(style, palette):
+    ink, paper = palette.foreground_color, palette.background_color
+    if style and style.color:
+        ink = style.color.get_truecolor(palette)
+    if style and style.bgcolor:
+        paper = style.bgcolor.get_truecolor(palette, foreground=False)
+    return (tuple(paper), tuple(ink)) if style and style.reverse else (tuple(ink), tuple(paper))

@@ -1,7 +1,12 @@
-"""The dashboard on stored samples, with no terminal."""
+"""The dashboard on stored samples, with no terminal, driven through Textual's Pilot."""
+
+import asyncio
+import functools
+from contextlib import asynccontextmanager
 
 from perfmon.feeds.playback import Playback
-from perfmon.ui.controls import Controls
+from perfmon.ui.app import PerfmonApp
+from perfmon.ui.session import Session
 
 
 class Stored:
@@ -17,22 +22,74 @@ class Stored:
         return (sample for sample in self._samples if since is None or sample.time >= since)
 
 
-def controls_at(source, offset=float("inf"), **options):
-    """Paused that many seconds into the source, with all of it surveyed."""
+def session_at(source, offset=float("inf"), **options):
+    """Held still that many seconds into the source, with all of it surveyed."""
     playback = Playback(source)
     while playback.survey_more():
         pass
     playback.seek(source.span()[0] + offset)
-    return Controls(playback, **options)
+    return Session(playback, **options)
 
 
-def text_of(lines):
-    return "\n".join("".join(words for words, _ in line).rstrip() for line in lines)
+def synchronous(test):
+    """Lets pytest run an async test."""
+
+    @functools.wraps(test)
+    def run(*arguments, **keywords):
+        return asyncio.run(test(*arguments, **keywords))
+
+    return run
 
 
-def after(controls, *keys, size=(120, 40)):
-    """The screen's text after those keys."""
-    for key in keys:
-        controls.draw(*size)
-        controls.press(key)
-    return text_of(controls.draw(*size))
+class User:
+    """Presses keys, points at words, and reads the screen."""
+
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
+    def text(self):
+        return "\n".join(strip.text.rstrip() for strip in self.strips)
+
+    async def settle(self):
+        """A layout can lead to another, so wait until the screen holds still."""
+        before = None
+        while before != self.text:
+            before = self.text
+            await self.pilot.pause(0)
+            await self.pilot.pause(0)
+        return before
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+        return await self.settle()
+
+    async def resize(self, width, height):
+        await self.pilot.resize_terminal(width, height)
+        return await self.settle()
+
+    def find(self, words):
+        """The cell in the middle of their last appearance."""
+        for y, line in reversed(list(enumerate(self.text.splitlines()))):
+            if words in line:
+                return line.index(words) + len(words) // 2, y
+        raise AssertionError(f"{words!r} is not on the screen:\n{self.text}")
+
+    async def click(self, where):
+        await self.pilot.click(offset=self.find(where) if isinstance(where, str) else where)
+        return await self.settle()
+
+
+@asynccontextmanager
+async def dashboard(session, size=(120, 40), theme=None):
+    app = PerfmonApp(session)
+    if theme:
+        app.theme = theme
+    async with app.run_test(size=size, notifications=True, tooltips=True) as pilot:
+        user = User(pilot)
+        await user.settle()
+        yield user

@@ -97,7 +97,7 @@ class Terminal:
 
     def is_restored(self):
         """Its modes are as they were, and every screen mode that was switched has been switched back."""
-        switched = ((b"1049h", b"1049l"), (b"25l", b"25h"), (b"1002h", b"1002l"), (b"7l", b"7h"))
+        switched = ((b"1049h", b"1049l"), (b"25l", b"25h"), (b"1003h", b"1003l"), (b"7l", b"7h"))
         undone = all(
             self.output.rfind(b"\x1b[?" + on) <= self.output.rfind(b"\x1b[?" + off) for on, off in switched
         )

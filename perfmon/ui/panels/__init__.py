@@ -1,1 +1,1 @@
-"""The parts of the dashboard. Each is a pure function from figures and a size to lines."""
+"""Pure functions from a frame to styled lines. The widgets and `--once` both draw with them."""

@@ -4,14 +4,28 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from perfmon.diagnosis.verdict import verdict_of
-from perfmon.model.snapshot import Finding, Verdict
+from perfmon.causes import Cause
+from perfmon.diagnosis.verdict import job_verdict, verdict_of
+from perfmon.model.snapshot import Finding, Verdict, VerdictState
+from perfmon.ui.frame import Frame
 from perfmon.ui.lines import Line, block, flowed, spread, width_of, wrap
 from perfmon.ui.palette import state_style
 from perfmon.units import duration
 
 BADGE_WIDTH = 10
 LEAST_ROWS, MOST_ROWS = 3, 6
+
+
+class Headline(NamedTuple):
+    verdict: Verdict
+    findings: Sequence[Finding]  # worst first
+
+
+def job_headline(frame: Frame) -> Headline:
+    nodes, node = frame.snapshot.nodes, frame.node
+    if len(nodes) == 1 or node.verdict.state == VerdictState.QUIZ:
+        return Headline(node.verdict, node.findings)
+    return Headline(*job_verdict(nodes))
 
 
 class _Parts(NamedTuple):
@@ -37,7 +51,7 @@ def _parts(verdict: Verdict, findings: Sequence[Finding], width: int) -> _Parts:
         indent,
         [[(words, "bold")] for words in wrap(" ".join(rest), room) if words],
         flowed(([(words, "")] for line in verdict.evidence for words in wrap(line, room)), room, " · "),
-        [[("  " if n else "→ ", f"{style} bold"), (words, "teal bold")] for n, words in enumerate(advice)],
+        [[("  " if n else "→ ", f"{style} bold"), (words, "advice")] for n, words in enumerate(advice)],
         [[("also ", "dim"), (others, "")]] if others else [],
     )
 
@@ -49,16 +63,29 @@ def least_height(verdict: Verdict, findings: Sequence[Finding], width: int) -> i
 
 
 def banner(
-    verdict: Verdict, findings: Sequence[Finding], width: int, height: int | None = None
+    verdict: Verdict,
+    findings: Sequence[Finding],
+    width: int,
+    height: int | None = None,
+    *,
+    whole_evidence: bool = False,
 ) -> list[Line]:
-    """With no `height`, it takes as many lines as it needs."""
+    """With no `height`, it takes as many lines as it needs.
+
+    With too few, `whole_evidence` leaves out a piece of evidence that does not fit, in place of cutting it.
+    """
     headline, indent, *groups = _parts(verdict, findings, width)
     shown = _ration([len(group) for group in groups], None if height is None else height - 1)
     lines = [headline if shown[0] or not groups[0] else [*headline, (" …", "bold")]]
     for group, count in zip(groups, shown, strict=True):
         lines += [[("▌".ljust(indent), state_style(verdict.state)), *line] for line in group[:count]]
-        if 0 < count < len(group):
-            lines[-1] = _run_on(lines[-1], group[count], width, is_list=group is groups[1])
+        if not 0 < count < len(group):
+            continue
+        is_evidence = group is groups[1]
+        if is_evidence and whole_evidence:
+            lines[-1].append((" …", "dim"))
+        else:
+            lines[-1] = _run_on(lines[-1], group[count], width, is_list=is_evidence)
     age = _age(findings[0], width) if findings else []
     for number in (0, -1):  # the age goes where it cuts nothing short
         if age and width_of(lines[number]) + width_of(age) < width:
@@ -99,7 +126,7 @@ def _ration(wanted: list[int], rows: int | None) -> list[int]:
 
 def _others(findings: Sequence[Finding]) -> str:
     others = list(findings[1:])
-    if findings and findings[0].cause == "straggler":  # its own cause is already in its summary
+    if findings and findings[0].cause == Cause.STRAGGLER:  # its own cause is already in its summary
         others = [f for f in others if not f.devices or f.devices[0] not in findings[0].devices]
     alike = [finding for finding in others if finding.cause == findings[0].cause]
     parts = [f"{len(alike)} more with the same cause"] if alike else []
@@ -108,11 +135,3 @@ def _others(findings: Sequence[Finding]) -> str:
 
 def finding_lines(finding: Finding, width: int, height: int | None = None) -> list[Line]:
     return banner(verdict_of(finding), [finding], width, height)
-
-
-def brief_banner(
-    verdict: Verdict, findings: Sequence[Finding], width: int, most_rows: int, spare_rows: int = 0
-) -> list[Line]:
-    """For the top of a list."""
-    rows = least_height(verdict, findings, width) + spare_rows
-    return banner(verdict, findings, width, min(most_rows, rows))

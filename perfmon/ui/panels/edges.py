@@ -1,4 +1,4 @@
-"""The top line, the scrubber and the line of keys."""
+"""The top line and the scrubber."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from perfmon.ui.lines import Line, fit, joined, spread, width_of
 from perfmon.units import stopwatch
 
 TIME_WIDTH = 10  # of the scrubber's figure at each end
-TABS_WIDTH = 130  # a narrower terminal names only the current view
 
 
 def clock(wall: float) -> str:
@@ -66,9 +65,9 @@ def scrubber(playback: Playback, width: int, marks: bool) -> Line:
             spans.append(("·", "frame") if known is not None and time > known else ("─", "good-deep"))
     spans[min(cells - 1, max(0, int((playback.position - first) / step)))] = ("◆", "bold")
     track = [(glyph * len(list(run)), style) for (glyph, style), run in groupby(spans)]
-    total = (
-        stopwatch(last - first) if known is None else f"read {max(0.0, known - first) / (step * cells):.0%}"
-    )
+    total = stopwatch(last - first)
+    if known is not None:
+        total = f"read {max(0.0, known - first) / (step * cells):.0%}"
     position = stopwatch(playback.position - first).rjust(TIME_WIDTH - 1)
     return fit([(f"{position} ", "bold"), *track, (f" {total}", "dim")], width)
 
@@ -76,16 +75,3 @@ def scrubber(playback: Playback, width: int, marks: bool) -> Line:
 def scrubber_time(playback: Playback, x: int, width: int) -> float:
     first, last = playback.source.span()
     return first + (last - first) * (x - TIME_WIDTH + 0.5) / max(1, width - 2 * TIME_WIDTH)
-
-
-def key_line(keys: Sequence[tuple[str, str]], tabs: Sequence[str], current: str, width: int) -> Line:
-    hints = ([(key, "accent bold"), (f" {action}", "dim")] for key, action in keys)
-    names: Line = [(f" {name} ", "chosen" if name == current else "dim") for name in tabs]
-    if width < TABS_WIDTH:
-        names = [(f" {current} ", "chosen")] if current in tabs and current != tabs[0] else []
-    return spread([(" ", ""), *joined(hints, width - width_of(names) - 2)], names, width)
-
-
-def tab_at(tabs: Sequence[str], x: int, width: int) -> str | None:
-    cells = [name for name in tabs for _ in f" {name} "]
-    return cells[x - width] if width >= TABS_WIDTH and -len(cells) <= x - width < 0 else None

@@ -5,17 +5,24 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from perfmon import units
-from perfmon.model.snapshot import HostView, NodeView
+from perfmon.causes import Cause
+from perfmon.model.snapshot import HostView, NodeView, VerdictState
+from perfmon.samples import Status
 from perfmon.text import plural
 from perfmon.ui.charts import area, bar, dots, level
-from perfmon.ui.lines import Line, Panel, Span, flowed, joined
+from perfmon.ui.lines import Line, Panel, Span, flowed, joined, width_of
 
 LABEL = 7
 METER = 24  # cells for one core's bar and figure
+IDLE_PERCENT, HOT_PERCENT = 8, 60  # where a core's colour changes
+HIGH_IOWAIT_PERCENT, HIGH_PRESSURE_PERCENT = 20, 30
+MOST_CORES_ON_ONE_LINE = 16  # with the figures beside them
 
 
 def _heat(percent: int | None) -> str:
-    return "frame" if not percent or percent < 8 else "host" if percent < 60 else "accent"
+    if not percent or percent < IDLE_PERCENT:
+        return "frame"
+    return "host" if percent < HOT_PERCENT else "accent"
 
 
 def _groups(host: HostView) -> dict[str, list[int]]:
@@ -94,7 +101,7 @@ def _meters(host: HostView, width: int) -> list[Line]:
         meters: list[Line] = []
         for core in cores:
             value = host.core_percent[core] if core < len(host.core_percent) else None
-            style = _heat(max(8, value or 0)) if core in allowed else "frame"
+            style = _heat(max(IDLE_PERCENT, value or 0)) if core in allowed else "frame"
             figure = (units.percent(value).rjust(5), "" if core in allowed else "frame")
             meters.append([(f"{core:<4}", "dim"), *bar((value or 0) / 100, cells, style), figure])
         lines += [[(name, "dim")]] * (len(groups) > 1) + flowed(meters, width)
@@ -106,21 +113,25 @@ def _figure(name: str, value: str, alarm: bool = False) -> Line:
 
 
 def _brief(node: NodeView) -> list[Line]:
+    """The figures for a single line, the most telling first."""
     host = node.host
-    reads = [
-        (name, view)
-        for name, view in (
-            ("read", host.disk),
-            ("NFS", host.nfs),
-            ("net", host.network),
-            ("IB", host.infiniband),
-        )
+    sources = {"read": host.disk, "NFS": host.nfs, "net": host.network, "IB": host.infiniband}
+    figures = [_figure("mem", units.size_of(host.memory_used_bytes, host.memory_limit_bytes))]
+    is_saving = any(finding.cause == Cause.CHECKPOINT for finding in node.findings)
+    if is_saving or node.verdict.state == VerdictState.QUIZ:
+        for name, view in (("write", host.disk), ("NFS write", host.nfs)):
+            if view:
+                figures.append(_figure(name, units.rate(view.written_bytes_per_second)))
+    if node.job:
+        figures.append(_figure("CPU efficiency", units.share(node.job.cpu_efficiency)))
+    figures += [
+        _figure(name, units.rate(view.read_bytes_per_second)) for name, view in sources.items() if view
     ]
     return [
-        _figure("mem", units.size_of(host.memory_used_bytes, host.memory_limit_bytes)),
-        _figure("CPU efficiency", units.share(node.job.cpu_efficiency)) if node.job else [],
-        *(_figure(name, units.rate(view.read_bytes_per_second)) for name, view in reads if view),
-        _figure("iowait", units.percent(host.iowait_percent), (host.iowait_percent or 0) > 20),
+        *figures,
+        _figure(
+            "iowait", units.percent(host.iowait_percent), (host.iowait_percent or 0) > HIGH_IOWAIT_PERCENT
+        ),
         _figure("shm", units.size(host.shm_used_bytes)),
     ]
 
@@ -169,7 +180,11 @@ def _details(node: NodeView, width: int) -> list[Line]:
         "iowait": host.iowait_percent,
     }
     lines += labelled(
-        "waits", *(_figure(name, units.percent(value), (value or 0) > 30) for name, value in waits.items())
+        "waits",
+        *(
+            _figure(name, units.percent(value), (value or 0) > HIGH_PRESSURE_PERCENT)
+            for name, value in waits.items()
+        ),
     )
     if job:
         shape = (
@@ -186,7 +201,7 @@ def _details(node: NodeView, width: int) -> list[Line]:
 
 
 def _trouble(node: NodeView) -> list[Line]:
-    why = next((c.message for c in node.collectors if c.name == "host" and c.status != "ok"), None)
+    why = next((c.message for c in node.collectors if c.name == "host" and c.status != Status.OK), None)
     return [[(why or "no readings of the host", "dim")]]
 
 
@@ -195,35 +210,55 @@ def has_host(node: NodeView) -> bool:
     return node.host.cores is not None or any(collector.name == "host" for collector in node.collectors)
 
 
-def host_heights(node: NodeView, panel: Panel) -> tuple[int, int]:
-    """The height that it would like, and the least at which every core shows."""
+def host_rows(node: NodeView, width: int) -> list[int]:
+    """The rows that it can use, the least first: every core, then a line of figures too, then everything."""
     host = node.host
     if host.cores is None:
-        return (panel.edges + 1,) * 2 if has_host(node) else (0, 0)
-    least = len(_heat_map(host, panel.inner, paired=True))
-    cores = _meters(host, panel.inner) if host.cores <= 8 else _roomy_heat_map(host, panel.inner)
-    return len(cores) + len(_details(node, panel.inner)) + panel.edges, min(
-        least, len(cores)
-    ) + 1 + panel.edges
+        return [1, 1, 1] if has_host(node) else [0, 0, 0]
+    cores = _meters(host, width) if host.cores <= 8 else _roomy_heat_map(host, width)
+    least = min(len(cores), len(_heat_map(host, width, paired=True)))
+    return [least, least + 1, len(cores) + len(_details(node, width))]
 
 
-def host_panel(node: NodeView, panel: Panel, height: int) -> list[Line]:
-    host, width, rows = node.host, panel.inner, height - panel.edges
-    title: Line = [("Host", "bold")]
+def host_heights(node: NodeView, panel: Panel) -> tuple[int, int]:
+    """The height that it would like, and the least at which every core and a line of figures show."""
+    _, brief, full = host_rows(node, panel.inner)
+    return (full + panel.edges, brief + panel.edges) if full else (0, 0)
+
+
+def host_title(host: HostView) -> Line:
     if host.cores is None:
-        return panel.draw(title, _trouble(node), height)
-    title += [
+        return [("Host", "bold")]
+    return [
+        ("Host", "bold"),
         (f" {units.number(host.busy_cores, 1)}", "host bold"),
         (f" of {plural(host.allowed_cores or 0, 'allowed core')} busy", "dim"),
     ]
-    details = _details(node, width) if rows > 4 else []
-    brief = [joined(_brief(node), width)]
-    for below in (details, brief) if details else (brief,):
-        for cores in _layouts(host, width, dense=below is brief):
-            if len(cores) + len(below) <= rows:
-                gap: list[Line] = [[]] if len(cores) + len(below) < rows and below is details else []
-                return panel.draw(title, [*cores, *gap, *below], height, _note(host))
-    return panel.draw(title, _heat_map(host, width, paired=True), height, _note(host))
+
+
+def host_lines(node: NodeView, width: int, height: int) -> list[Line]:
+    """The richest layout that fits."""
+    host = node.host
+    if host.cores is None:
+        return _trouble(node)
+    details = _details(node, width) if height > 4 else []
+    if details:
+        for cores in _layouts(host, width, dense=False):
+            spare = height - len(cores) - len(details)
+            if spare >= 0:
+                return [*cores, [], *details] if spare else [*cores, *details]
+    for cores in _layouts(host, width, dense=True):
+        if len(cores) < height:
+            return [*cores, joined(_brief(node), width)]
+    cores = _heat_map(host, width)
+    if len(cores) == 1 and host.cores <= MOST_CORES_ON_ONE_LINE:
+        return [[*cores[0], ("  ", ""), *joined(_brief(node), width - width_of(cores[0]) - 2)]]
+    return cores if len(cores) <= height else _heat_map(host, width, paired=True)
+
+
+def host_panel(node: NodeView, panel: Panel, height: int) -> list[Line]:
+    lines = host_lines(node, panel.inner, height - panel.edges)
+    return panel.draw(host_title(node.host), lines, height, host_note(node.host))
 
 
 def _layouts(host: HostView, width: int, dense: bool) -> Iterator[list[Line]]:
@@ -237,7 +272,9 @@ def _layouts(host: HostView, width: int, dense: bool) -> Iterator[list[Line]]:
         yield _heat_map(host, width, paired=True)
 
 
-def _note(host: HostView) -> Line:
+def host_note(host: HostView) -> Line:
+    if host.cores is None:
+        return []
     if host.quota_cores and host.quota_cores == host.allowed_cores:
         return [("a quota", "dim")]
     return [(f"{host.cores} on the node", "dim")] if host.cores != host.allowed_cores else []

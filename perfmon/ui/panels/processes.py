@@ -2,22 +2,38 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from perfmon import units
-from perfmon.model.snapshot import LoaderView, NodeView, ProcessView
+from perfmon.model.devices import name_labels
+from perfmon.model.snapshot import LoaderView, NodeView, ProcessView, Role
+from perfmon.samples import Status
 from perfmon.text import plural
 from perfmon.ui.frame import Choices, Drawn
-from perfmon.ui.lines import Line, Panel, window
+from perfmon.ui.lines import Line, Panel
+from perfmon.ui.listing import Kind, Listing, Row, SortKey, Target, target_of
 from perfmon.ui.table import Cell, Column, Table
 
 UNSEEN = "not visible here: another container, or hidden"
-SORTS: dict[str, Callable[[ProcessView], float]] = {
+MOST_INDENT = 60
+JOB_ROLES = (Role.TRAINER, Role.RANK, Role.UNSEEN)
+SORTS: dict[str, Callable[[ProcessView], float]] = {  # those that the sort key goes through
     "cpu": lambda process: -round((process.cpu_percent or 0) / 5),  # in steps, so that rows hold still
     "memory": lambda process: -(process.memory_bytes or 0),
     "wait": lambda process: -(process.wait_percent or 0),
     "pid": lambda process: process.pid,
+}
+COLUMN_SORTS: dict[str, SortKey[ProcessView]] = {
+    **SORTS,
+    "user": lambda process: process.user or "",
+    "command": lambda process: process.name or "",
+    "devices": lambda process: -len(process.devices),
+    "queued": lambda process: -(process.queued_percent or 0),
+    "disk": lambda process: -(process.disk_percent or 0),
+    "asleep": lambda process: -(process.loader.asleep_percent or 0) if process.loader else 0,
+    "cores": lambda process: process.cores or "",
+    "device_memory": lambda process: -(process.device_memory_bytes or 0),
 }
 _COLUMNS = (
     Column("pid", "PID", 7, right=True),
@@ -33,6 +49,8 @@ _COLUMNS = (
     Column("memory", "memory", 8, right=True, spare=2),
     Column("device_memory", "GPU mem", 8, right=True, spare=7),
 )
+# Once the workers have been probed, a narrow table keeps how they spend their time, whatever else it drops.
+_WORKER_TIME = ("queued", "disk", "asleep")
 
 
 class Entry(NamedTuple):
@@ -42,7 +60,7 @@ class Entry(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str]:
-        return "workers" if self.workers else "process", str(self.process.pid)
+        return Kind.WORKERS if self.workers else Kind.PROCESS, str(self.process.pid)
 
 
 @lru_cache(maxsize=256)
@@ -58,54 +76,72 @@ def _matches(process: ProcessView, wanted: str) -> bool:
     return wanted in f"{process.pid} {process.user} {process.name} {process.command} {process.role}".lower()
 
 
+class _Tree:
+    """Jobs first, with the suspects at their head, and each trainer's workers under one row."""
+
+    def __init__(self, processes: Sequence[ProcessView], suspects: Collection[int], choices: Choices) -> None:
+        self._suspects, self._choices = suspects, choices
+        self._order = COLUMN_SORTS[choices.sort]
+        self._by_pid = {process.pid: process for process in processes}
+        self._children: dict[int | None, list[ProcessView]] = {}
+        self._workers: dict[int, list[ProcessView]] = {}
+        self._jobs: set[int] = set()  # the job's processes and their ancestors
+        for process in processes:
+            if process.trainer:
+                self._workers.setdefault(process.trainer, []).append(process)
+            else:
+                parent = process.parent if process.parent in self._by_pid else None
+                self._children.setdefault(parent, []).append(process)
+            if process.role in JOB_ROLES:
+                self._add_job(process)
+
+    def _add_job(self, process: ProcessView | None) -> None:
+        while process and process.pid not in self._jobs:
+            self._jobs.add(process.pid)
+            process = self._by_pid.get(process.parent or 0)
+
+    def _place(self, process: ProcessView) -> tuple[bool, int, float | str]:
+        if self._choices.sort == "cpu" and process.pid in self._jobs:
+            return not process.ours, -(process.pid in self._suspects), process.pid
+        return not process.ours, 1, self._order(process)
+
+    def roots(self) -> Iterator[Entry]:
+        for process in sorted(self._children.get(None, ()), key=self._place):
+            yield Entry(process, "")
+            yield from self._below(process, "")
+
+    def _below(self, parent: ProcessView, indent: str) -> Iterator[Entry]:
+        children = sorted(self._children.get(parent.pid, ()), key=self._place)
+        if parent.pid in self._workers:
+            yield from self._loader(parent, indent, is_last=not children)
+        for child in children:
+            is_last = child is children[-1]
+            yield Entry(child, indent + ("└ " if is_last else "├ "))
+            if len(indent) < MOST_INDENT:
+                yield from self._below(child, indent + ("  " if is_last else "│ "))
+
+    def _loader(self, trainer: ProcessView, indent: str, is_last: bool) -> Iterator[Entry]:
+        workers = self._workers[trainer.pid]
+        yield Entry(trainer, indent + ("└ " if is_last else "├ "), workers)
+        if self._choices.workers:
+            indent += "    " if is_last else "│   "
+            for worker in sorted(workers, key=self._order):
+                yield Entry(worker, indent)
+                yield from self._below(worker, indent)
+
+
 def entries(processes: Sequence[ProcessView], suspects: Collection[int], choices: Choices) -> list[Entry]:
-    """The tree as shown: jobs first, with the suspects at their head. A filter makes it a flat list."""
-    order = SORTS[choices.sort]
-    if choices.filter:
-        found = (process for process in processes if _matches(process, choices.filter.lower()))
-        return [Entry(process, "") for process in sorted(found, key=order)]
-    by_pid = {process.pid: process for process in processes}
-    children: dict[int | None, list[ProcessView]] = {}
-    workers: dict[int, list[ProcessView]] = {}
-    for process in processes:
-        if process.trainer:
-            workers.setdefault(process.trainer, []).append(process)
-        else:
-            children.setdefault(process.parent if process.parent in by_pid else None, []).append(process)
-    leading = set()
-    for process in processes:
-        ancestor = process if process.role in ("trainer", "rank", "unseen") else None
-        while ancestor and ancestor.pid not in leading:
-            leading.add(ancestor.pid)
-            ancestor = by_pid.get(ancestor.parent or 0)
-
-    def walk(parent: int | None, indent: str) -> Iterator[Entry]:
-        below = children.get(parent, [])
-        if parent in workers:
-            own = workers[parent or 0]
-            yield Entry(by_pid[parent or 0], indent + ("├ " if below else "└ "), own)
-            for worker in sorted(own, key=order) if choices.workers else ():
-                yield Entry(worker, indent + ("│   " if below else "    "))
-                yield from walk(worker.pid, indent + ("│   " if below else "    "))
-        jobs_first = choices.sort == "cpu"
-        below = sorted(
-            below,
-            key=lambda p: (
-                not p.ours,
-                *((-(p.pid in suspects), p.pid) if jobs_first and p.pid in leading else (1, order(p))),
-            ),
-        )
-        for process in below:
-            last = process is below[-1]
-            yield Entry(process, "" if parent is None else indent + ("└ " if last else "├ "))
-            if len(indent) < 60:
-                yield from walk(process.pid, "" if parent is None else indent + ("  " if last else "│ "))
-
-    return list(walk(None, ""))
+    """The tree as shown. A filter makes it a flat list."""
+    if not choices.filter:
+        return list(_Tree(processes, suspects, choices).roots())
+    found = (process for process in processes if _matches(process, choices.filter.lower()))
+    return [Entry(process, "") for process in sorted(found, key=COLUMN_SORTS[choices.sort])]
 
 
 def _share(percent: float | None, alarm: float) -> Cell:
-    return units.percent(percent), "dim" if not percent else "warn bold" if percent >= alarm else ""
+    if not percent:
+        return units.percent(percent), "dim"
+    return units.percent(percent), "warn bold" if percent >= alarm else ""
 
 
 def _worker_cells(entry: Entry, loader: LoaderView, expanded: bool) -> dict[str, Cell]:
@@ -128,17 +164,17 @@ def device_names(node: NodeView, ids: Sequence[str]) -> str:
     gpus = [gpu for gpu in node.gpus if gpu.id in ids]
     if not gpus:
         return plural(len(ids), "tile") if ids else ""
-    return gpus[0].label if len(ids) == 1 else f"GPU {units.format_ranges(gpu.index for gpu in gpus)}"
+    return name_labels([gpu.label for gpu in gpus]).replace("GPUs", "GPU")  # the column is narrow
 
 
 def _process_cells(entry: Entry, node: NodeView) -> dict[str, Cell]:
     process = entry.process
-    trainer = process.role == "trainer"
+    trainer = process.role == Role.TRAINER
     command: Line = [(entry.branch, "frame")]
     if process.rank is not None:
         command.append((f"rank {process.rank} ", "accent"))
     command.append((short_command((process.command or "")[:300]), "bold" if trainer else ""))
-    if process.role == "unseen" and node.host.cores:
+    if process.role == Role.UNSEEN and node.host.cores:
         command.append((f" ({UNSEEN})" if process.command else UNSEEN, "dim"))
     cells: dict[str, Cell] = {
         "pid": (str(process.pid), "dim"),
@@ -146,12 +182,12 @@ def _process_cells(entry: Entry, node: NodeView) -> dict[str, Cell]:
         "command": command,
         "devices": (device_names(node, process.devices), "good") if process.devices else "",
         "cpu": _share(process.cpu_percent, float("inf")),
-        "cores": (f"far {process.cores}", "warn bold")
-        if process.far_from_device
-        else (process.cores or "", "dim"),
+        "cores": (process.cores or "", "dim"),
         "memory": units.size(process.memory_bytes),
         "device_memory": units.size(process.device_memory_bytes) if process.device_memory_bytes else "",
     }
+    if process.far_from_device:
+        cells["cores"] = (f"far {process.cores}", "warn bold")
     if trainer:
         cells |= {
             "wait": _share(process.wait_percent, 25),
@@ -163,39 +199,53 @@ def _process_cells(entry: Entry, node: NodeView) -> dict[str, Cell]:
 
 def _columns(node: NodeView) -> list[Column]:
     """Without those that would be empty on this node."""
-    unwanted = set() if node.gpus else {"device_memory"} if node.tiles else {"device_memory", "devices"}
-    if all(process.role != "trainer" for process in node.processes):
+    unwanted = set()
+    if not node.gpus:
+        unwanted.add("device_memory")
+    if not node.gpus and not node.tiles:
+        unwanted.add("devices")
+    if all(process.role != Role.TRAINER for process in node.processes):
         unwanted |= {"wait", "queued", "disk", "asleep"}
-    return [column for column in _COLUMNS if column.key not in unwanted]
+    wanted = [column for column in _COLUMNS if column.key not in unwanted]
+    if any(process.loader and process.loader.asleep_percent is not None for process in node.processes):
+        return [column._replace(spare=0) if column.key in _WORKER_TIME else column for column in wanted]
+    return wanted
+
+
+def _why_empty(node: NodeView, choices: Choices) -> str:
+    for collector in node.collectors:
+        if collector.name == "processes" and collector.status != Status.OK and collector.message:
+            return collector.message
+    return "none matches" if choices.filter else "none holds a device, and none of yours is busy"
+
+
+def process_listing(node: NodeView, choices: Choices, width: int, chosen: Target | None) -> Listing:
+    table = Table(_columns(node), width)
+
+    def draw(entry: Entry, target: Target) -> Line:
+        if entry.workers and entry.process.loader:
+            cells = _worker_cells(entry, entry.process.loader, choices.workers)
+        else:
+            cells = _process_cells(entry, node)
+        if target == chosen:
+            return table.row(cells, "chosen")
+        return table.row(cells, None if entry.process.ours else "dim")
+
+    suspects = {pid for finding in node.findings for pid in finding.pids}
+    rows = []
+    for entry in entries(node.processes, suspects, choices):
+        target = Target(Kind.WORKERS if entry.workers else Kind.PROCESS, str(entry.process.pid))
+        rows.append(Row(partial(draw, entry, target), (target,)))
+    heading = [table.header(choices.sort)]
+    if not rows:
+        heading.append([(_why_empty(node, choices), "dim")])
+    title: Line = [("Processes", "bold")]
+    if choices.filter:
+        title.append((f" with '{choices.filter}'", "accent bold"))
+    return Listing(title, rows, heading, [(f"by {choices.sort.replace('_', ' ')}", "dim")], table)
 
 
 def process_panel(node: NodeView, choices: Choices, panel: Panel, height: int | None) -> Drawn:
-    listed = entries(node.processes, {pid for finding in node.findings for pid in finding.pids}, choices)
-    keys: list[object] = [entry.key for entry in listed]
-    rows = len(listed) if height is None else height - panel.edges - 1
-    shown = window(len(listed), keys.index(choices.chosen) if choices.chosen in keys else 0, rows)
-    table = Table(_columns(node), panel.inner)
-    body = [table.header(choices.sort)]
-    for number in shown:
-        entry = listed[number]
-        loader = entry.process.loader
-        cells = (
-            _worker_cells(entry, loader, choices.workers)
-            if entry.workers and loader
-            else _process_cells(entry, node)
-        )
-        body.append(
-            table.row(
-                cells, "chosen" if entry.key == choices.chosen else None if entry.process.ours else "dim"
-            )
-        )
-    if not listed:
-        why = next((c.message for c in node.collectors if c.name == "processes" and c.status != "ok"), None)
-        none = "none matches" if choices.filter else "none holds a device, and none of yours is busy"
-        body.append([(why or none, "dim")])
-    title: Line = [
-        ("Processes", "bold"),
-        *([(f" with '{choices.filter}'", "accent bold")] if choices.filter else []),
-    ]
-    note = f"{len(shown)} of {len(listed)} · " if len(shown) < len(listed) else ""
-    return Drawn(panel.draw(title, body, height, [(f"{note}by {choices.sort}", "dim")]), keys)
+    chosen = target_of(choices.chosen)
+    listing = process_listing(node, choices, panel.inner, chosen)
+    return Drawn(listing.framed(panel, height, chosen), [target[:2] for target in listing.targets])

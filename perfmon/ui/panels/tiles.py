@@ -1,20 +1,30 @@
 """SambaNova tiles, grouped by RDU."""
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 
 from perfmon import units
 from perfmon.model.devices import rdu_of
-from perfmon.model.snapshot import TileView
+from perfmon.model.snapshot import DeviceState, TileView
 from perfmon.monitor import Trends
-from perfmon.ui.charts import sparkline, stacked_bar
-from perfmon.ui.lines import Line, Panel, window
-from perfmon.ui.palette import state_style
+from perfmon.samples.devices import DeviceStatus
+from perfmon.ui.charts import stacked_bar
+from perfmon.ui.lines import Line, Panel
+from perfmon.ui.listing import Kind, Listing, Row, Target, target_of
+from perfmon.ui.panels.devices import history_cell, state_cell
 from perfmon.ui.table import Cell, Column, Table
 
 _PARTS = (("exec", "▆", "good"), ("pload", "▄", "accent"), ("aload", "▂", "warn"))
 _STATES = ("exec", "pload", "aload", "idle", "chkpt", "quiesce")
-_URGENCY = ("stalled", "underfed", "waiting", "unknown", "working", "starting")
+_URGENCY = (
+    DeviceState.STALLED,
+    DeviceState.UNDERFED,
+    DeviceState.WAITING,
+    DeviceState.UNKNOWN,
+    DeviceState.WORKING,
+    DeviceState.STARTING,
+)
 LEGEND: Line = [
     *(span for name, glyph, style in _PARTS for span in ((glyph, style), (f" {name}  ", "dim"))),
     ("· idle", "dim"),
@@ -28,6 +38,13 @@ def by_rdu(tiles: Sequence[TileView]) -> dict[str, list[TileView]]:
     return groups
 
 
+def rdus_in_use(tiles: Sequence[TileView]) -> dict[str, list[TileView]]:
+    """Without the free ones, unless all are free."""
+    groups = by_rdu(tiles)
+    used = {rdu: group for rdu, group in groups.items() if any(t.state != DeviceState.FREE for t in group)}
+    return used or groups
+
+
 def _bar(tile: TileView, width: int) -> Line:
     if tile.idle_percent is None:
         return [(units.UNKNOWN.center(width), "dim")]
@@ -38,28 +55,32 @@ def _bar(tile: TileView, width: int) -> Line:
     return stacked_bar(parts, width)
 
 
+def _share_style(name: str, is_held: bool) -> str:
+    if not is_held:
+        return "dim"
+    return "bold" if name == "exec" else ""
+
+
 def _figures(tiles: Sequence[TileView], trends: Trends | None, table: Table) -> dict[str, Cell]:
     """Means over the held tiles, and who holds them."""
     held = [tile for tile in tiles if tile.pid] or list(tiles)
+    first, idlest = held[0], max(held, key=lambda tile: tile.idle_percent or 0)
     states = {tile.state for tile in held}
-    state = next((state for state in _URGENCY if state in states), held[0].state)
+    state = next((state for state in _URGENCY if state in states), first.state)
+    busy = None if idlest.idle_percent is None else 100 - idlest.idle_percent
     pids = list(dict.fromkeys(tile.pid for tile in held if tile.pid))
     cells: dict[str, Cell] = {
-        "state": (held[0].status if held[0].status != "ok" else state, f"{state_style(state)} bold"),
+        "state": state_cell(state if first.status == DeviceStatus.OK else first.status, busy),
         "pid": f"{pids[0]}{'+' * (len(pids) > 1)}" if pids else "",
-        "user": (held[0].user or "", "dim"),
-        "command": (held[0].note or held[0].command or "", "dim"),
+        "user": (first.user or "", "dim"),
+        "command": (first.note or first.command or "", "dim"),
     }
     for name in _STATES:
-        known = [value for tile in held if (value := getattr(tile, f"{name}_percent")) is not None]
-        cells[name] = (
-            units.percent(fmean(known) if known else None),
-            "bold" if name == "exec" and pids else "" if pids else "dim",
-        )
+        shares = [getattr(tile, f"{name}_percent") for tile in held]
+        known = [share for share in shares if share is not None]
+        cells[name] = (units.percent(fmean(known) if known else None), _share_style(name, bool(pids)))
     if trends and "history" in table.widths and pids:
-        lowest = max(held, key=lambda tile: tile.idle_percent or 0)
-        style = "bad" if state_style(state) == "bad" else "good-deep"
-        cells["history"] = (sparkline(trends.activity.get(lowest.id, ()), table.widths["history"]), style)
+        cells["history"] = history_cell(trends.activity.get(idlest.id, ()), table.widths["history"], state)
     return cells
 
 
@@ -79,32 +100,86 @@ def _tail(trends: Trends | None) -> list[Column]:
     ]
 
 
-def tile_rows(
-    tiles: Sequence[TileView], trends: Trends | None, width: int, chosen: object = None
-) -> list[Line]:
-    """A header, and a row for each tile."""
-    label = min(24, max(len(rdu_of(tile.id)) for tile in tiles))
+def _title(tiles: Sequence[TileView]) -> Line:
+    held = sum(bool(tile.pid) for tile in tiles)
+    return [("RDUs", "bold"), (f" {held} of {len(tiles)} tiles held", "dim")]
+
+
+def _by_tile(tiles: Sequence[TileView], trends: Trends | None, width: int, chosen: Target | None) -> Listing:
+    label_width = min(24, max(len(rdu_of(tile.id)) for tile in tiles))
     head = [
-        Column("rdu", "", label, spare=1),
+        Column("rdu", "", label_width, spare=1),
         Column("tile", "tile", 4, right=True),
         Column("bar", "", 10, grow=30),
     ]
     table = Table([*head, *_tail(trends)], width)
-    lines = [table.header()]
+
+    def draw(tile: TileView, target: Target, is_first: bool) -> Line:
+        cells = _figures([tile], trends, table)
+        if is_first:
+            cells["rdu"] = (target.name, "chosen" if target == chosen else "bold")
+        cells["tile"] = (tile.id.rpartition("/")[2].rpartition("_")[2], "dim")
+        cells["bar"] = _bar(tile, table.widths.get("bar", 0))
+        return table.row(cells)
+
+    rows = []
     for rdu, group in by_rdu(tiles).items():
-        for tile in group:
-            cells = _figures([tile], trends, table)
-            cells["rdu"] = (
-                rdu if tile is group[0] else "",
-                "chosen" if chosen == ("rdu", rdu) and tile is group[0] else "bold",
-            )
-            cells["tile"] = (tile.id.rpartition("/")[2].rpartition("_")[2], "dim")
-            cells["bar"] = _bar(tile, table.widths.get("bar", 0))
-            lines.append(table.row(cells))
-    return lines
+        target = Target(Kind.RDU, rdu)
+        rows += [Row(partial(draw, tile, target, tile is group[0]), (target,)) for tile in group]
+    return Listing(_title(tiles), rows, [table.header()], LEGEND, table)
+
+
+def _rdu_table(groups: dict[str, list[TileView]], trends: Trends | None, width: int) -> tuple[Table, int]:
+    """The table, and the width of one tile's bar."""
+    most = max(len(group) for group in groups.values())
+    label_width = min(24, max(map(len, groups)))
+    # The loads of an underfed tile are its evidence, so their columns come before long bars.
+    is_underfed = any(tile.state == DeviceState.UNDERFED for group in groups.values() for tile in group)
+    bars_share = 0.28 if is_underfed else 0.4
+    bar_width = max(4, min(16, int(width * bars_share) // most))
+    bars = Column("bars", "tiles", most * (bar_width + 1) - 1)
+    table = Table([Column("rdu", "", label_width), bars, *_tail(trends)], width)
+    if "bars" in table.widths and "state" in table.widths:
+        return table, bar_width
+    bar_width = max(1, (width - label_width - 6) // most - 1)
+    bars = Column("bars", "", most * (bar_width + 1) - 1)
+    return Table([Column("rdu", "", label_width, spare=1), bars, _tail(None)[0]], width), bar_width
+
+
+def tile_listing(
+    tiles: Sequence[TileView], trends: Trends | None, width: int, height: int, chosen: Target | None
+) -> Listing:
+    """A row for each tile if `height` allows, or else for each RDU, or else for each that is in use."""
+    if height > len(tiles):
+        return _by_tile(tiles, trends, width, chosen)
+    groups = by_rdu(tiles)
+    if height <= len(groups):
+        groups = rdus_in_use(tiles)
+    table, bar_width = _rdu_table(groups, trends, width)
+
+    def draw(target: Target) -> Line:
+        group = groups[target.name]
+        cells = _figures(group, trends, table)
+        cells["rdu"] = (target.name, "chosen" if target == chosen else "bold")
+        cells["bars"] = [span for tile in group for span in (*_bar(tile, bar_width), (" ", ""))][:-1]
+        return table.row(cells)
+
+    targets = [Target(Kind.RDU, rdu) for rdu in groups]
+    rows = [Row(partial(draw, target), (target,)) for target in targets]
+    heading = [table.header()] if height > len(groups) else []
+    return Listing(_title(tiles), rows, heading, LEGEND, table)
+
+
+def tile_rows(
+    tiles: Sequence[TileView], trends: Trends | None, width: int, chosen: object = None
+) -> list[Line]:
+    """A header, and a row for each tile."""
+    listing = _by_tile(tiles, trends, width, target_of(chosen))
+    return [*listing.heading, *(row.draw() for row in listing.rows)]
 
 
 def tile_heights(tiles: Sequence[TileView], panel: Panel) -> list[int]:
+    """The heights at which it can be drawn, the richest first."""
     rdus = len(by_rdu(tiles))
     return [rows + panel.edges for rows in (len(tiles) + 1, rdus + 1, rdus)] if tiles else [0]
 
@@ -112,31 +187,6 @@ def tile_heights(tiles: Sequence[TileView], panel: Panel) -> list[int]:
 def tile_panel(
     tiles: Sequence[TileView], trends: Trends | None, panel: Panel, height: int, chosen: object
 ) -> list[Line]:
-    rows, groups = height - panel.edges, by_rdu(tiles)
-    held = sum(bool(tile.pid) for tile in tiles)
-    title: Line = [("RDUs", "bold"), (f" {held} of {len(tiles)} tiles held", "dim")]
-    if rows > len(tiles):
-        return panel.draw(title, tile_rows(tiles, trends, panel.inner, chosen), height, LEGEND)
-    most = max(len(group) for group in groups.values())
-    each = max(4, min(16, panel.inner * 2 // 5 // most))
-    label = min(24, max(map(len, groups)))
-    table = Table(
-        [Column("rdu", "", label), Column("bars", "tiles", most * (each + 1) - 1), *_tail(trends)],
-        panel.inner,
-    )
-    if "bars" not in table.widths or "state" not in table.widths:
-        each = max(1, (panel.inner - label - 6) // most - 1)
-        table = Table(
-            [Column("rdu", "", label, spare=1), Column("bars", "", most * (each + 1) - 1), _tail(None)[0]],
-            panel.inner,
-        )
-    names = list(groups)
-    position = next((n for n, rdu in enumerate(names) if chosen == ("rdu", rdu)), 0)
-    body = [table.header()] if rows > len(groups) else []
-    for number in window(len(names), position, rows):
-        rdu = names[number]
-        cells = _figures(groups[rdu], trends, table)
-        cells["rdu"] = (rdu, "chosen" if chosen == ("rdu", rdu) else "bold")
-        cells["bars"] = [span for tile in groups[rdu] for span in (*_bar(tile, each), (" ", ""))][:-1]
-        body.append(table.row(cells))
-    return panel.draw(title, body, height, LEGEND)
+    target = target_of(chosen)
+    listing = tile_listing(tiles, trends, panel.inner, height - panel.edges, target)
+    return listing.framed(panel, height, target)

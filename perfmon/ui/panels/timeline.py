@@ -10,58 +10,59 @@ from perfmon.model.snapshot import NodeView
 from perfmon.model.timeline import GAP, Point
 from perfmon.monitor import Trends
 from perfmon.ui.charts import area, dots
-from perfmon.ui.lines import Line, Panel, joined
-from perfmon.units import duration
+from perfmon.ui.lines import Line
 
 AXIS = 5
 LEAST_SPAN = 45  # intervals
 _BAND = re.compile("b+")
 
 
-def timeline(
-    node: NodeView, trends: Trends, panel: Panel, height: int, title: str = "Timeline"
-) -> list[Line]:
-    cells = max(1, panel.inner - AXIS)
-    points, span = _columns(trends, cells)
-    rows = height - panel.edges
-    has_devices = bool(node.gpus or node.tiles) or any(point.mean is not None for point in points)
-    has_host = node.host.cores is not None or any(point.cores is not None for point in points)
-    host_rows = 0 if not has_host else max(1, (rows - 1) * 2 // 5) if has_devices else rows - 1
-    device_rows = rows - 1 - host_rows if has_devices else 0
-    # The scale doubles as needed: two saturated workers must show on a node of 256 cores.
-    peak = max(4.0, *(point.cores or 0.0 for point in points))
-    cores = min(2 ** math.ceil(math.log2(peak * 1.1)), node.host.allowed_cores or math.inf)
-    body = _device_area(points, device_rows) if device_rows > 0 else []
-    if host_rows > 0:
-        chart = area(
-            [dots(None if p.cores is None else p.cores / cores, host_rows) for p in points], host_rows
-        )
-        host = [
-            [
-                _axis(f"{cores:g}", row, host_rows, "host"),
-                (words, "host" if 2 * row < host_rows else "host-deep"),
-            ]
-            for row, words in enumerate(chart)
-        ]
-        body = [*body, _stall_band(points), *host] if body else [*host, _stall_band(points)]
-    else:
-        body.append(_stall_band(points))
-    kind = "device" if node.tiles and node.gpus else "tile" if node.tiles else "GPU"
-    legend: list[Line] = [[(title, "bold")]]
+def _has_devices(node: NodeView, trends: Trends) -> bool:
+    return bool(node.gpus or node.tiles) or any(point.mean is not None for point in trends.points)
+
+
+def _has_cores(node: NodeView, trends: Trends) -> bool:
+    return node.host.cores is not None or any(point.cores is not None for point in trends.points)
+
+
+def timeline_lines(node: NodeView, trends: Trends, width: int, height: int) -> list[Line]:
+    points, _ = _columns(trends, max(1, width - AXIS))
+    band, rows = _stall_band(points), height - 1
+    if not _has_devices(node, trends):
+        return [*_core_area(node, points, rows if _has_cores(node, trends) else 0), band]
+    core_rows = max(1, rows * 2 // 5) if _has_cores(node, trends) and rows > 1 else 0
+    return [*_device_area(points, rows - core_rows), band, *_core_area(node, points, core_rows)]
+
+
+def legend(node: NodeView, trends: Trends) -> list[Line]:
+    kind = "GPU"
+    if node.tiles:
+        kind = "device" if node.gpus else "tile"
+    parts: list[Line] = []
     if len(node.gpus) + len(node.tiles) > 1:
-        legend += [[("⣿", "good"), (f" lowest {kind}", "dim")], [("⡇", "warn"), (" up to the mean", "dim")]]
-    elif has_devices:
-        legend.append([("⣿", "good"), (f" {kind} busy", "dim")])
-    if has_host:
-        legend.append([("⣿", "host"), (" busy cores", "dim")])
-    note: Line = [(f"last {duration(span * trends.interval)}", "dim")]
-    return panel.draw(joined(legend, panel.width - 6), body, height, note)
+        parts += [[("⣿", "good"), (f" lowest {kind}", "dim")], [("⡇", "warn"), (" up to the mean", "dim")]]
+    elif _has_devices(node, trends):
+        parts.append([("⣿", "good"), (f" {kind} busy", "dim")])
+    if _has_cores(node, trends):
+        parts.append([("⣿", "host"), (" busy cores", "dim")])
+    return parts
+
+
+def seconds_shown(trends: Trends, width: int) -> float:
+    _, intervals = _columns(trends, max(1, width - AXIS))
+    return intervals * trends.interval
+
+
+def seconds_ago(trends: Trends, width: int, x: int) -> float:
+    """How far before the chart's right edge the cell at `x` lies."""
+    cells = max(1, width - AXIS)
+    return seconds_shown(trends, width) * min(cells, width - 1 - x) / cells
 
 
 def _columns(trends: Trends, cells: int) -> tuple[list[Point], int]:
     """Two points to a cell, and how many intervals they span. A wide or young chart widens each point."""
     points = list(trends.points)
-    repeat = 1 if 2 * cells <= HISTORY + 30 else 2 * -(-cells // (HISTORY + 30))
+    repeat = 1 if 2 * cells <= HISTORY + 30 else 2 * math.ceil(cells / (HISTORY + 30))
     while cells // repeat >= max(LEAST_SPAN, len(points)):
         repeat *= 2
     if repeat > 1 and cells * 2 // (repeat + 2) >= max(LEAST_SPAN, len(points)):
@@ -74,12 +75,29 @@ def _columns(trends: Trends, cells: int) -> tuple[list[Point], int]:
 
 
 def _axis(top: str, row: int, rows: int, style: str) -> tuple[str, str]:
-    label = top if row == 0 else "0" if row == rows - 1 and rows > 2 else ""
-    return label.rjust(AXIS - 1)[: AXIS - 1] + " ", style if row == 0 else "dim"
+    if row == 0:
+        return top.rjust(AXIS - 1)[: AXIS - 1] + " ", style
+    has_zero = row == rows - 1 and rows > 2
+    return ("0 " if has_zero else "").rjust(AXIS), "dim"
+
+
+def _core_area(node: NodeView, points: Sequence[Point], rows: int) -> list[Line]:
+    if rows <= 0:
+        return []
+    # The scale doubles as needed: two saturated workers must show on a node of 256 cores.
+    peak = max(4.0, *(point.cores or 0.0 for point in points))
+    top = min(2 ** math.ceil(math.log2(peak * 1.1)), node.host.allowed_cores or math.inf)
+    heights = [dots(None if point.cores is None else point.cores / top, rows) for point in points]
+    return [
+        [_axis(f"{top:g}", row, rows, "host"), (words, "host" if 2 * row < rows else "host-deep")]
+        for row, words in enumerate(area(heights, rows))
+    ]
 
 
 def _device_area(points: Sequence[Point], rows: int) -> list[Line]:
     """Solid up to the lowest device, and hatched from there to the mean."""
+    if rows <= 0:
+        return []
     lowest = [dots(None if p.lowest is None else p.lowest / 100, rows) for p in points]
     mean = [dots(None if p.mean is None else p.mean / 100, rows) for p in points]
     heights, tops = list(lowest), []

@@ -1,17 +1,28 @@
 """One node at a glance, and its processes in full."""
 
+from collections.abc import Sequence
+
+from perfmon._retired.ui.layout import share_rows
+from perfmon._retired.ui.timeline import timeline
+from perfmon.model.snapshot import Finding, Verdict
 from perfmon.ui.frame import Choices, Drawn, Frame
-from perfmon.ui.lines import Panel, beside
-from perfmon.ui.panels.banner import banner, brief_banner
+from perfmon.ui.lines import Line, Panel, beside
+from perfmon.ui.panels.banner import banner, least_height
 from perfmon.ui.panels.gpus import gpu_panel
 from perfmon.ui.panels.host import has_host, host_panel
 from perfmon.ui.panels.processes import process_panel
 from perfmon.ui.panels.tiles import by_rdu, tile_panel
-from perfmon.ui.panels.timeline import timeline
-from perfmon.ui.views.layout import share_rows
 
 SIDE_BY_SIDE_WIDTH = 130
 TIGHT_HEIGHT = 30
+
+
+def brief_banner(
+    verdict: Verdict, findings: Sequence[Finding], width: int, most_rows: int, spare_rows: int = 0
+) -> list[Line]:
+    """For the top of a list."""
+    rows = least_height(verdict, findings, width) + spare_rows
+    return banner(verdict, findings, width, min(most_rows, rows))
 
 
 def dashboard(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:

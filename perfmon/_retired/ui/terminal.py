@@ -14,7 +14,7 @@ from textual.driver import Driver
 from textual.geometry import Size
 from textual.message import Message
 
-from perfmon.ui.display import Display
+from perfmon._retired.ui.display import Display
 
 ESCAPE_SECONDS = 0.11
 

@@ -4,12 +4,12 @@ import asyncio
 import os
 from collections.abc import Callable
 
+from perfmon._retired.ui.controls import Controls
+from perfmon._retired.ui.palette import LOOKS, count_colours, escape_code
+from perfmon._retired.ui.patches import Patcher
+from perfmon._retired.ui.tty import Tty
 from perfmon.text import to_ascii
-from perfmon.ui.controls import Controls
 from perfmon.ui.lines import Line
-from perfmon.ui.palette import LOOKS, count_colours, escape_code
-from perfmon.ui.patches import Patcher
-from perfmon.ui.tty import Tty
 
 
 class Display:

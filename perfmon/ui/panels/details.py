@@ -2,61 +2,77 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from perfmon import plots
+from perfmon.causes import Cause
 from perfmon.diagnosis.roofs import nearer_roof
 from perfmon.model.devices import HISTORY
-from perfmon.model.snapshot import Finding, GpuView, NodeView, ProcessView
+from perfmon.model.snapshot import Finding, GpuView, NodeView, ProcessView, Role, TileView
 from perfmon.text import plural
-from perfmon.ui.frame import Choices, Drawn, Frame
+from perfmon.ui.frame import Frame
 from perfmon.ui.lines import Line
+from perfmon.ui.listing import Kind, Listing, Target, plain_rows
 from perfmon.ui.panels.banner import finding_lines
 from perfmon.ui.panels.gpus import state_word
+from perfmon.ui.panels.pages import fact
 from perfmon.ui.panels.processes import UNSEEN, device_names, short_command
 from perfmon.ui.panels.tiles import LEGEND, by_rdu, tile_rows
-from perfmon.ui.views.pages import fact, page
 from perfmon.units import duration, number, percent, rate, size, size_of
 
 _CURVE = re.compile("([\u2801-\u28ff*]+)")
+LEAST_CHART_ROWS, MOST_CHART_ROWS = 5, 16
+CHART_TITLE_ROWS = 2
 
 
-def detail(frame: Frame, choices: Choices, width: int, height: int) -> Drawn:
-    kind, name = choices.target or ("", "")
-    node, room = frame.node, width - 4
-    gpu = next((gpu for gpu in node.gpus if gpu.id == name), None)
-    process = next((process for process in node.processes if str(process.pid) == name), None)
-    tiles = by_rdu(node.tiles).get(name)
-    if kind == "gpu" and gpu:
-        title, body = (
-            gpu.label,
-            _findings([f for f in node.findings if gpu.id in f.devices], room) + _gpu(gpu, node, room),
-        )
-        rows = max(5, (height - len(body) - 7) // 2)
-        watts = frame.trends.power.get(gpu.id, ())
-        top = gpu.power_limit_watts or max(filter(None, watts), default=1)
-        body += _chart("SM busy, %", frame.trends.activity.get(gpu.id, ()), 100, "good", choices, room, rows)
-        body += _chart("Power, W", watts, top, "warn", choices, room, rows)
-    elif kind == "rdu" and tiles:
-        title, ids = name, {tile.id for tile in tiles}
-        body = _findings([f for f in node.findings if ids.intersection(f.devices)], room)
-        body += [*tile_rows(tiles, frame.trends, room), LEGEND, []]
-        for pid, tile in {tile.pid: tile for tile in tiles if tile.pid}.items():
-            body += fact(f"PID {pid}", f"{tile.user or ''}  {tile.command or ''}", room)
-        lowest = max(tiles, key=lambda tile: (bool(tile.pid), tile.idle_percent or 0))
-        history = frame.trends.activity.get(lowest.id, ())
-        body += _chart(
-            f"{lowest.id} busy, %", history, 100, "good", choices, room, max(5, height - len(body) - 5)
-        )
+class _Room(NamedTuple):
+    width: int
+    height: int
+    braille: bool
+
+
+def detail_listing(frame: Frame, target: Target, width: int, height: int, *, braille: bool) -> Listing:
+    node, room = frame.node, _Room(width, height, braille)
+    gpu = next((gpu for gpu in node.gpus if gpu.id == target.name), None)
+    process = next((process for process in node.processes if str(process.pid) == target.name), None)
+    tiles = by_rdu(node.tiles).get(target.name)
+    title = target.name
+    if target.kind == Kind.GPU and gpu:
+        title, lines = gpu.label, _gpu_page(gpu, frame, room)
+    elif target.kind == Kind.RDU and tiles:
+        lines = _rdu_page(tiles, frame, room)
     elif process:
-        title, body = f"Process {name}", _findings([f for f in node.findings if process.pid in f.pids], room)
-        body += _process(process, node, room)
+        title = f"Process {process.pid}"
+        lines = _findings([finding for finding in node.findings if process.pid in finding.pids], width)
+        lines += _process(process, node, width)
     else:
-        title, body = name, [[("It is no longer there.", "dim")]]
-    return page([(title, "bold")], body, choices, width, height)
+        lines = [[("It is no longer there.", "dim")]]
+    return Listing([(title, "bold")], plain_rows(lines))
+
+
+def _gpu_page(gpu: GpuView, frame: Frame, room: _Room) -> list[Line]:
+    lines = _findings([finding for finding in frame.node.findings if gpu.id in finding.devices], room.width)
+    lines += _gpu(gpu, frame.node, room.width)
+    each = room._replace(height=(room.height - len(lines) - 1) // 2 - CHART_TITLE_ROWS)
+    watts = frame.trends.power.get(gpu.id, ())
+    most_watts = gpu.power_limit_watts or max(filter(None, watts), default=1)
+    lines += _chart("SM busy, %", frame.trends.activity.get(gpu.id, ()), 100, "good", each)
+    return lines + _chart("Power, W", watts, most_watts, "warn", each)
+
+
+def _rdu_page(tiles: Sequence[TileView], frame: Frame, room: _Room) -> list[Line]:
+    ids = {tile.id for tile in tiles}
+    findings = [finding for finding in frame.node.findings if ids.intersection(finding.devices)]
+    lines = [*_findings(findings, room.width), *tile_rows(tiles, frame.trends, room.width), LEGEND, []]
+    for pid, tile in {tile.pid: tile for tile in tiles if tile.pid}.items():
+        lines += fact(f"PID {pid}", f"{tile.user or ''}  {tile.command or ''}", room.width)
+    idlest = max(tiles, key=lambda tile: (bool(tile.pid), tile.idle_percent or 0))
+    rest = room._replace(height=room.height - len(lines) - 1 - CHART_TITLE_ROWS)
+    return lines + _chart(f"{idlest.id} busy, %", frame.trends.activity.get(idlest.id, ()), 100, "good", rest)
 
 
 def _findings(findings: Sequence[Finding], width: int) -> list[Line]:
-    if len(findings) > 1 and findings[0].cause == "straggler":  # it repeats the rank's own cause
+    if len(findings) > 1 and findings[0].cause == Cause.STRAGGLER:  # it repeats the rank's own cause
         findings = [findings[0], *findings[2:]]
     return [line for finding in findings for line in (*finding_lines(finding, width), [])]
 
@@ -65,12 +81,11 @@ def _facts(facts: dict[str, str | None], width: int) -> list[Line]:
     return [line for name, value in facts.items() if value for line in fact(name, value, width)]
 
 
-def _chart(
-    title: str, values: Sequence[int | None], top: float, style: str, choices: Choices, width: int, rows: int
-) -> list[Line]:
-    count = min(2 * width, HISTORY, max(60, len(values)))
+def _chart(title: str, values: Sequence[int | None], top: float, style: str, room: _Room) -> list[Line]:
+    count = min(2 * room.width, HISTORY, max(60, len(values)))
     shown = [None] * (count - len(values)) + list(values[-count:])
-    chart = plots.history_chart(shown, top, width, min(rows, 16), braille=not choices.ascii_only)
+    rows = min(max(room.height, LEAST_CHART_ROWS), MOST_CHART_ROWS)
+    chart = plots.history_chart(shown, top, room.width, rows, braille=room.braille)
     drawn = ([(part, style if n % 2 else "dim") for n, part in enumerate(_CURVE.split(row))] for row in chart)
     return [[], [(title, "bold"), (f"  the last {count} readings", "dim")], *drawn]
 
@@ -144,7 +159,7 @@ def _gpu(gpu: GpuView, node: NodeView, width: int) -> list[Line]:
 
 
 def _process(process: ProcessView, node: NodeView, width: int) -> list[Line]:
-    if process.role == "unseen":
+    if process.role == Role.UNSEEN:
         role = UNSEEN
     else:
         role = _listed(
@@ -169,7 +184,7 @@ def _process(process: ProcessView, node: NodeView, width: int) -> list[Line]:
         ),
         "in MPI": _if_known(process.mpi_percent, percent(process.mpi_percent)),
     }
-    lines = _facts(facts | (_loader_facts(process) if process.role == "trainer" else {}), width)
+    lines = _facts(facts | (_loader_facts(process) if process.role == Role.TRAINER else {}), width)
     for worker in node.processes:
         if worker.trainer == process.pid:
             use = _listed(

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
+from perfmon._retired.ui import screen, steering
+from perfmon._retired.ui.keys import tab_at
 from perfmon.feeds.playback import Playback
 from perfmon.lessons.captions import Captions
 from perfmon.model.snapshot import Finding
@@ -11,10 +13,10 @@ from perfmon.model.views import without_idle
 from perfmon.moments import find_moment
 from perfmon.monitor import Trends
 from perfmon.recording.recorder import Recorder
-from perfmon.ui import actions, quiz, screen, steering
+from perfmon.ui import actions, quiz
 from perfmon.ui.frame import Choices, Frame, chosen_pid
 from perfmon.ui.lines import Line
-from perfmon.ui.panels.edges import scrubber_time, tab_at
+from perfmon.ui.panels.edges import scrubber_time
 from perfmon.ui.panels.processes import SORTS
 
 NEWS_SECONDS = 5.0

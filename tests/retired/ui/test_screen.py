@@ -1,7 +1,6 @@
-"""What is drawn. `UPDATE_SNAPSHOTS=1 pytest tests/ui` rewrites the snapshots."""
+"""The first release's screen still draws what it drew."""
 
 import asyncio
-import os
 import re
 import time
 from functools import cache
@@ -12,6 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 from perfmon import text
+from perfmon._retired.ui.app import Canvas, Dashboard
+from perfmon._retired.ui.controls import Controls
+from perfmon._retired.ui.display import Display
+from perfmon._retired.ui.palette import LOOKS, count_colours, escape_code
+from perfmon._retired.ui.patches import Patcher
 from perfmon.cli.demo import lessons
 from perfmon.feeds.playback import LivePlayback
 from perfmon.lessons.captions import Captions, captions_beside
@@ -24,17 +28,13 @@ from perfmon.samples.devices import Gpu, Gpus
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.processes import MpiSamples, Process, Processes, RankSamples
 from perfmon.text import to_ascii
-from perfmon.ui.app import Canvas, Dashboard
-from perfmon.ui.controls import Controls
-from perfmon.ui.display import Display
 from perfmon.ui.lines import width_of
-from perfmon.ui.palette import LOOKS, count_colours, escape_code
 from perfmon.ui.panels.banner import finding_lines
 from perfmon.ui.panels.processes import short_command
 from perfmon.ui.panels.tiles import LEGEND
-from perfmon.ui.patches import Patcher
 from perfmon.ui.printout import printout
-from tests.rigs.screens import Stored, after, controls_at, text_of
+from tests.retired.ui.screens import after, controls_at, text_of
+from tests.rigs.screens import Stored
 from tests.rigs.standard_node import START, SimulatedNode
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -89,8 +89,6 @@ def source(name):
 def test_snapshots(name, size):
     path = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt"
     drawn = after(controls_at(source(name)), size=size) + "\n"
-    if os.environ.get("UPDATE_SNAPSHOTS"):
-        path.write_text(drawn, encoding="utf-8")
     assert drawn == path.read_text(encoding="utf-8")
 
 

@@ -4,26 +4,26 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from perfmon import units
+from perfmon._retired.ui import cluster, dashboard, keys, pages
 from perfmon.ui import quiz
 from perfmon.ui.frame import Choices, Drawn, Frame
 from perfmon.ui.lines import Line, block, fit, wrap
 from perfmon.ui.panels import edges
-from perfmon.ui.views import cluster, dashboard, details, events, pages, ranks
 
 if TYPE_CHECKING:
-    from perfmon.ui.controls import Controls
+    from perfmon._retired.ui.controls import Controls
 
 VIEWS: dict[str, Callable[[Frame, Choices, int, int], Drawn]] = {
     "nodes": cluster.overview,
     "dashboard": dashboard.dashboard,
     "processes": dashboard.process_list,
-    "events": events.events,
-    "ranks": ranks.ranks_view,
+    "events": pages.events,
+    "ranks": pages.ranks_view,
     "topology": pages.topology_page,
-    "detail": details.detail,
+    "detail": pages.detail,
     "stack": pages.stack_page,
     "help": pages.help_page,
-    "question": quiz.question,
+    "question": pages.question,
 }
 ARROW_HINTS = {
     "nodes": ("↑↓ enter", "open"),
@@ -83,7 +83,7 @@ def _bottom(controls: "Controls", frame: Frame, width: int, height: int) -> list
         return [*lines, fit([(f" {label} ", "accent bold"), (typed, ""), (" ", "chosen")], width)]
     if news := controls.news():
         return [*lines, fit([(f" {news}", "warn bold")], width)]
-    return [*lines, edges.key_line(_hints(controls), controls.tabs, controls.choices.view, width)]
+    return [*lines, keys.key_line(_hints(controls), controls.tabs, controls.choices.view, width)]
 
 
 def _hints(controls: "Controls") -> list[tuple[str, str]]:
