@@ -59,6 +59,7 @@ import importlib, pkgutil, sys, perfmon
 for module in pkgutil.walk_packages(perfmon.__path__, "perfmon."):
     if "._" not in module.name:
         importlib.import_module(module.name)
+del sys.modules["perfmon._retired.ui"]  # the walk itself imports every package
 print([name for name in sys.modules if name in {gone} or name.startswith("perfmon._retired.")])
 """
     command = [sys.executable, "-W", "error:perfmon:DeprecationWarning", "-c", code]

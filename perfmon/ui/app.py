@@ -50,7 +50,10 @@ class PerfmonApp(App[None]):
         pass
 
     def __init__(self, session: Session, terminal: Terminal | None = None) -> None:
-        super().__init__(driver_class=terminal.driver_class() if terminal else None)
+        super().__init__(
+            driver_class=terminal.driver_class() if terminal else None,
+            ansi_color=True if "NO_COLOR" in os.environ else None,  # or Textual would paint in greys
+        )
         self._terminal = terminal
         self.session, self.playback = session, session.playback
         self.failure: Exception | None = None  # to be reported in one line, once the screen is left

@@ -42,6 +42,9 @@ GLOSSARY = {
         Term("dipped", "busy at this moment, in a stall that comes and goes or has just ended", ("dipped",)),
         Term("waiting", "looks busy, but waits for a slower rank; in the colour of WARNING", ("waiting",)),
         Term("underfed", "a tile that spends more time in loads than in execution", ("underfed",)),
+        Term(
+            "idle resting", "held, and given no work; resting is by design", ("idle", "resting")
+        ),
         Term("free  other", "held by no process; held by one that is not the job's", ("free", "other")),
     ),
     "Tiles": (

@@ -6,21 +6,28 @@ from PIL import Image, ImageDraw, ImageFont
 from rich.terminal_theme import TerminalTheme
 
 WIDTH, HEIGHT = 9, 19  # of a cell
-# The colours that the terminal itself supplies: its background, its text, and its palette of 8 + 8.
+
+
+def _terminal(background, text, palette):
+    paper, ink, *colours = (tuple(bytes.fromhex(word)) for word in (background, text, *palette.split()))
+    return TerminalTheme(paper, ink, colours[:8], colours[8:])
+
+
+# The colours that a terminal itself supplies.
 TERMINALS = {
-    "dark": TerminalTheme(
-        (18, 20, 26),
-        (218, 222, 230),
-        [(0, 0, 0), (255, 95, 95), (0, 175, 95), (215, 175, 0), (0, 95, 215), (175, 95, 255), (0, 175, 175), (208, 208, 208)],
-        [(108, 108, 108), (255, 135, 135), (95, 215, 135), (255, 215, 95), (0, 135, 215), (215, 135, 255), (95, 215, 215), (255, 255, 255)],
+    "dark": _terminal(
+        "12141a",
+        "dadee6",
+        "000000 ff5f5f 00af5f d7af00 005fd7 af5fff 00afaf d0d0d0 "
+        "6c6c6c ff8787 5fd787 ffd75f 0087d7 d787ff 5fd7d7 ffffff",
     ),
-    "light": TerminalTheme(  # xterm's
-        (255, 255, 255),
-        (0, 0, 0),
-        [(0, 0, 0), (205, 0, 0), (0, 205, 0), (205, 205, 0), (0, 0, 238), (205, 0, 205), (0, 205, 205), (229, 229, 229)],
-        [(127, 127, 127), (255, 0, 0), (0, 255, 0), (255, 255, 0), (92, 92, 255), (255, 0, 255), (0, 255, 255), (255, 255, 255)],
+    "light": _terminal(
+        "ffffff",
+        "333333",
+        "000000 cd3131 00bc00 949800 0451a5 bc05bc 0598bc 555555 "
+        "666666 cd3131 14ce14 b5ba00 0451a5 bc05bc 0598bc a5a5a5",
     ),
-}  # fmt: skip
+}
 BRAILLE = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import time
 from contextlib import asynccontextmanager
 
 from perfmon.feeds.playback import Playback
@@ -63,6 +64,12 @@ class User:
             await self.pilot.pause(0)
             await self.pilot.pause(0)
         return before
+
+    async def wait_for(self, words, seconds=10):
+        """For what a timer or a worker brings."""
+        deadline = time.monotonic() + seconds
+        while words not in await self.settle():
+            assert time.monotonic() < deadline, f"never saw {words!r}:\n{self.text}"
 
     async def press(self, *keys):
         await self.pilot.press(*keys)

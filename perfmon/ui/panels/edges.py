@@ -23,7 +23,7 @@ def identity(node: NodeView, name: str, simulated: bool) -> list[Line]:
         parts.append([("SIMULATED", "warn bold")])
     parts.append([(name[:40], "bold")])
     if job := node.job:
-        parts.append([("job ", "dim"), (job.id, "")])
+        parts.append([("job ", "dim"), (job.id.partition(".")[0], "")])  # PBS adds its server's name
         if job.elapsed_seconds is not None:
             limit = f" of {stopwatch(job.limit_seconds)}" if job.limit_seconds else ""
             parts.append([(stopwatch(job.elapsed_seconds), ""), (limit, "dim")])

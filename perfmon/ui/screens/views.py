@@ -36,7 +36,7 @@ from perfmon.ui.widgets.panels import (
     TimelinePanel,
 )
 
-# From these sizes of the terminal on, the stylesheet puts the host beside the processes, and boxes each panel.
+# From these sizes on, the stylesheet puts the host beside the processes, and boxes each panel.
 WIDE, TALL = 130, 34
 
 

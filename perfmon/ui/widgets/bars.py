@@ -1,4 +1,4 @@
-"""What surrounds every view: the top line, the verdict, the caption, the scrubber, the keys and the prompt."""
+"""What surrounds every view: the top line, verdict and caption, and the scrubber, keys and prompt."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import time
-from functools import cache
 from pathlib import Path
 
 import pyte
@@ -33,20 +32,13 @@ from perfmon.ui.panels.banner import finding_lines
 from perfmon.ui.panels.processes import short_command
 from perfmon.ui.panels.tiles import LEGEND
 from perfmon.ui.printout import printout
+from perfmon.ui.quiz import ANSWERS
 from tests.retired.ui.screens import after, controls_at, text_of
+from tests.rigs.screen_sources import HOSTILE, NODES, source
 from tests.rigs.screens import Stored
-from tests.rigs.standard_node import START, SimulatedNode
+from tests.rigs.standard_node import START
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
-HOSTILE = "\x1b[2J[red]猫猫\u202e\n\x9b e\u0301"
-NODES = {
-    "gpus": {"in_step": True},
-    "16-gpus": {"gpus": 16, "cores": 256},
-    "64-tiles": {"gpus": 0, "tiles": 64, "cores": 256},
-    "mixed": {"gpus": 4, "tiles": 16, "cores": 32},
-    "host": {"gpus": 0, "cores": 8},
-    "hostile": {"gpus": 2, "tiles": 8, "cores": 16, "name": HOSTILE, "command": HOSTILE * 9},
-}
 TOUR = [[], ["0"], ["down", "enter"], ["2", "t"], ["2", "down", "enter"], ["3"], ["4"], ["5"], ["?"]]
 
 
@@ -57,25 +49,6 @@ def universal_time(monkeypatch):
     yield
     monkeypatch.undo()
     time.tzset()
-
-
-def starved(second, trainer):
-    return trainer == 2 and second >= 25
-
-
-@cache
-def source(name):
-    if name == "cluster":
-        nodes = [SimulatedNode(f"n{n}", workers=2, cores=32, in_step=True, held_up=True) for n in range(1, 7)]
-        nodes[3].starved = lambda second, trainer: trainer == 2
-        return Stored([sample for node in nodes for sample in node.samples(10 if node.name == "n6" else 20)])
-    samples = SimulatedNode(**{"workers": 2, "starved": starved} | NODES[name]).samples(40)
-    if name == "hostile":
-        samples.insert(
-            0, Sample(HOSTILE, "slurm", START, START, Jobs((Job(HOSTILE, HOSTILE, pids=(10_000, 10_200)),)))
-        )
-        samples.insert(0, Sample(HOSTILE, HOSTILE, START, START, None, "failed", HOSTILE))
-    return Stored(samples)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +220,7 @@ def test_skip_idle_hides_free_devices():
         if not hasattr(sample.reading, "gpus"):
             return sample
         first, *rest = sample.reading.gpus
-        idle = replace(first, processes=(), sm_percent=0, recent_sm_percent=())
+        idle = replace(first, processes=(), sm_percent=0, recent_sm_percent=(), memory_used_bytes=0)
         return replace(sample, reading=replace(sample.reading, gpus=(idle, *rest)))
 
     controls = controls_at(Stored(list(map(let_go, source("gpus").samples()))))
@@ -288,12 +261,14 @@ def test_a_key_switches_between_jobs():
     assert "STALL" in after(controls, *"....")
 
 
-@pytest.mark.parametrize(("downs", "mark"), [(9, "RIGHT"), (1, "PARTLY"), (0, "NO")])
-def test_the_quiz_hides_the_verdict_until_a_cause_is_picked(downs, mark):
+@pytest.mark.parametrize(
+    ("cause", "mark"), [("straggler", "RIGHT"), ("too-few-workers", "PARTLY"), ("healthy", "NO")]
+)
+def test_the_quiz_hides_the_verdict_until_a_cause_is_picked(cause, mark):
     controls = controls_at(source("gpus"), quiz=True, captions=Captions(timed=((0, "a straggler"),)))
     for keys in TOUR[:-1]:
         assert not re.search("stall(ed|:| ━)|STALL|straggler|too.few|waiting|━", after(controls, "1", *keys))
-    answer = after(controls, "1", "a", *["down"] * downs, "enter")
+    answer = after(controls, "1", "a", *["down"] * list(ANSWERS).index(cause), "enter")
     assert f" {mark} " in answer and "only look busy" in answer
     assert "STALL" in after(controls, "escape")
 
