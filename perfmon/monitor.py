@@ -32,6 +32,7 @@ class Trends:
     activity: dict[str, Sequence[int | None]]
     power: dict[str, Sequence[int | None]]
     topology: Topology | None
+    steps: Sequence[float | None] = ()  # a second; it ends with `points`
 
 
 class _Watched:
@@ -126,7 +127,9 @@ class Monitor:
                 timeline.skip(1)
                 continue
             ours = [watch.device for watch in watched.diagnosis.watches.values() if watch.device.measured]
-            timeline.add([device for device in ours if device.held] or ours, node.busy_cores())
+            timeline.add(
+                [device for device in ours if device.held] or ours, node.busy_cores(), node.steps_per_second()
+            )
             stalls = [finding for finding in self.findings.get(name, ()) if not finding.is_warning]
             for stall in stalls[:1]:
                 age = 0.0 if stall.cause in PERIODIC else stall.duration_seconds or 0.0  # not of all its dips
@@ -185,4 +188,5 @@ class Monitor:
             {key: tuple(device.history) for key, device in devices.items()},
             {key: tuple(device.power_history) for key, device in devices.items()},
             watched.state.topology,
+            tuple(watched.timeline.steps),
         )

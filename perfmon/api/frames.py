@@ -14,6 +14,7 @@ class LiveFrames:
         self.monitor = Monitor()
         self.count = 0
         self._verdict_seconds = ONCE_REMOTE_SECONDS if live.remote else ONCE_SECONDS
+        self._reads_stacks = live.settings.stacks
         self._began: float | None = None
         self._driver_awaited_at = 0.0
 
@@ -37,7 +38,11 @@ class LiveFrames:
         if self._began is None or self._driver_awaited_at == now:
             return False
         give_up = max(self._began + self._verdict_seconds, self._driver_awaited_at + ONCE_SECONDS)
-        return now > give_up or not self.monitor.is_undecided()
+        return now > give_up or not (self.monitor.is_undecided() or self._awaits_stacks())
+
+    def _awaits_stacks(self) -> bool:
+        first = [findings[0] for findings in self.monitor.findings.values() if findings]
+        return self._reads_stacks and any(f.pids and not f.is_warning and not f.where_summary for f in first)
 
     def _awaits_driver(self, node: NodeState) -> bool:
         return not node.is_stale(self.monitor.now) and bool(node.silent_sources())

@@ -54,13 +54,18 @@ def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> 
         Choices(skip_idle=skip_idle, ascii_only=ascii_only or output.needs_ascii()),
         recorder=recorder,
         look_closely=functools.partial(_look_closely, live, live.settings.mpi),
-        stack=None if live.remote else python_stack,
+        stack=python_stack if live.settings.stacks and not live.remote else None,
+        ask_for_stacks=functools.partial(_ask_for_stacks, live) if live.settings.stacks else None,
     )
     return run_dashboard(session, live.duration)
 
 
 def _look_closely(live: Live, always_mpi: bool, loaders: bool, ranks: bool) -> None:
     live.settings.probe, live.settings.mpi = loaders, ranks or always_mpi
+
+
+def _ask_for_stacks(live: Live, profile: bool, dump: bool) -> None:
+    live.settings.profile, live.settings.dump_stacks = profile, dump
 
 
 def _print(

@@ -176,6 +176,17 @@ class NodeState:
         # A process born since the job's list was read is known by its parent.
         return pid in self._job_pids[1] or bool(process and process.parent in self._job_pids[1])
 
+    def steps_per_second(self) -> float | None:
+        """Of the slowest of our trainers, and of one that holds a device if any does."""
+        rates = {
+            pid: rate
+            for pid, trainer in self.processes.trainers.items()
+            if (rate := trainer.progress.steps_per_second(self.now)) is not None
+            if self.is_our_process(pid)
+        }
+        holding = rates.keys() & self._holders() if rates else set()
+        return min((rates[pid] for pid in holding or rates), default=None)
+
     def our_stands(self) -> list[Stand]:
         return [stand for pid, stand in self.stacks.stands(self.now).items() if self.is_our_process(pid)]
 

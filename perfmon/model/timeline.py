@@ -22,14 +22,17 @@ GAP = Point(None, None, None, None)
 class Timeline:
     def __init__(self) -> None:
         self.points: deque[Point] = deque(maxlen=HISTORY)
+        self.steps: deque[float | None] = deque(maxlen=HISTORY)  # a second; it ends with `points`
         self.count = 0  # of all points ever, so that charts can stay aligned as they scroll
         self._has_devices = False
 
     def skip(self, intervals: int) -> None:
         self.points.extend([GAP] * min(intervals, HISTORY))
+        self.steps.extend([None] * min(intervals, HISTORY))
         self.count += max(0, intervals)
 
-    def add(self, devices: Sequence[Device], cores: float | None) -> None:
+    def add(self, devices: Sequence[Device], cores: float | None, steps: float | None = None) -> None:
+        self.steps.append(steps)
         busy = [device.percent or 0.0 for device in devices]
         self.points.append(
             Point(sum(busy) / len(busy) if busy else None, min(busy, default=None), cores, None)

@@ -15,6 +15,7 @@ from textual.screen import Screen
 from textual.theme import BUILTIN_THEMES, Theme
 from textual.widgets import Input
 
+from perfmon.causes import Cause
 from perfmon.errors import PerfmonError
 from perfmon.moments import find_moment
 from perfmon.text import plain
@@ -27,7 +28,14 @@ from perfmon.ui.panels.processes import SORTS
 from perfmon.ui.screens.help import HelpScreen
 from perfmon.ui.screens.main import MainScreen
 from perfmon.ui.screens.question import QuestionScreen
-from perfmon.ui.screens.views import AnswerView, DashboardView, DetailView, ProcessesView, StackView
+from perfmon.ui.screens.views import (
+    AnswerView,
+    DashboardView,
+    DetailView,
+    ProcessesView,
+    RankStacksView,
+    StackView,
+)
 from perfmon.ui.session import Session
 
 RETRY_SECONDS = 0.1  # while the terminal is behind
@@ -127,6 +135,8 @@ class PerfmonApp(App[None]):
         is_still = playback.paused or (playback.at_end and not playback.live)
         return {
             "answer": quizzing,
+            "hung_stacks": self._offers_all_stacks(),
+            "stack": not self._offers_all_stacks(),
             "copy": not quizzing,
             "jump": not quizzing,
             "back": bool(self.main.trail),
@@ -136,6 +146,13 @@ class PerfmonApp(App[None]):
             "live": playback.live and not playback.following,
             "end": not playback.live,
         }
+
+    def _offers_all_stacks(self) -> bool:
+        """In a hang, unless the user has chosen one process."""
+        frame, view = self.main.frame, self.main.view
+        if not frame or view.chosen or isinstance(view, DetailView | StackView):
+            return False
+        return any(finding.cause == Cause.HANG for node in frame.snapshot.nodes for finding in node.findings)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in ALWAYS:
@@ -300,7 +317,9 @@ class PerfmonApp(App[None]):
     async def action_stack(self) -> None:
         view, frame, read_stack = self.main.view, self.main.frame, self.session.stack
         if not read_stack:
-            self.tell("A stack needs perfmon live on that node.")
+            self.tell(
+                "A stack needs perfmon live on that node, without --no-stacks. S shows all that were read."
+            )
             return
         subject = view.subject if isinstance(view, DetailView | StackView) else view.chosen
         pid = chosen_pid(frame.node, Choices(chosen=subject)) if frame else None
@@ -315,6 +334,11 @@ class PerfmonApp(App[None]):
             self.request_frame()
 
         self.run_worker(ask(), group="stack", exclusive=True)
+
+    async def action_rank_stacks(self) -> None:
+        await self.main.show_view(RankStacksView, nested=True)
+
+    action_hung_stacks = action_rank_stacks
 
     # The rest
 

@@ -14,6 +14,7 @@ GLOSSARY = {
         Term("lowest", "the least busy device that the job holds: the one to suspect", ("devices",)),
         Term("mean", "the hatched part reaches up to the mean of those devices"),
         Term("busy cores", "how many of the allowed cores were working", ("cores",)),
+        Term("steps", "steps per second, from zero to the highest in sight", ("steps",)),
         Term("━━ stall", "while a device was kept waiting; a gap means no reading", ("stall",)),
     ),
     "GPUs": (
@@ -42,9 +43,7 @@ GLOSSARY = {
         Term("dipped", "busy at this moment, in a stall that comes and goes or has just ended", ("dipped",)),
         Term("waiting", "looks busy, but waits for a slower rank; in the colour of WARNING", ("waiting",)),
         Term("underfed", "a tile that spends more time in loads than in execution", ("underfed",)),
-        Term(
-            "idle resting", "held, and given no work; resting is by design", ("idle", "resting")
-        ),
+        Term("idle resting", "held, and given no work; resting is by design", ("idle", "resting")),
         Term("free  other", "held by no process; held by one that is not the job's", ("free", "other")),
     ),
     "Tiles": (
@@ -78,6 +77,8 @@ GLOSSARY = {
     "Processes": (
         Term("CPU", "100% is one core; for loader workers, the mean of those that work", ("cpu",)),
         Term("waits", "time that the trainer is blocked waiting for its next batch", ("wait",)),
+        Term("steps/s", "over the last 20 s, from a progress bar, the loader or TensorBoard", ("steps",)),
+        Term("stands in", "what a rank called, and from which line, at the last look", ("stands",)),
         Term("queued", "time ready to run with no core free", ("queued",)),
         Term("disk", "time blocked on a disk or a network file system", ("disk",)),
         Term("asleep", "the rest. These four are read in a stall and in the process views", ("asleep",)),

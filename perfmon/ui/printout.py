@@ -15,6 +15,7 @@ from perfmon.ui.panels.gpus import gpu_heights, gpu_panel
 from perfmon.ui.panels.host import host_heights, host_panel
 from perfmon.ui.panels.nodes import node_table
 from perfmon.ui.panels.processes import process_panel
+from perfmon.ui.panels.progress import progress_parts
 from perfmon.ui.panels.tiles import tile_heights, tile_panel
 from perfmon.units import duration
 
@@ -43,6 +44,7 @@ def ticket(headline: Headline, nodes: Sequence[NodeView], wall: float, *, simula
     if findings:
         first, *others = findings
         age = f", for {duration(round(first.duration_seconds))}" if first.duration_seconds else ""
+        lines += [f"Where: {first.where_summary}"] if first.where_summary else []
         lines += [f"Advice: {first.advice}", f"Cause: {first.cause}{age}"]
         lines += [f"Also: {finding.summary}" for finding in others]
     return "\n".join(map(plain, lines))
@@ -54,6 +56,8 @@ def _node(node: NodeView, time: str, panel: Panel) -> list[Line]:
         lines += [*finding_lines(finding, panel.width), [(f"▌ cause: {finding.cause}", "")]]
     if not node.findings:
         lines += banner(node.verdict, (), panel.width)
+    if progress := progress_parts(node):
+        lines.append(joined(progress, panel.width, " · "))
     if node.gpus:
         lines += gpu_panel(node.gpus, None, panel, gpu_heights(node.gpus, panel)[0], None)
     if node.tiles:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from perfmon.feeds.playback import Playback
 from perfmon.lessons.captions import Captions
+from perfmon.model.snapshot import Role
 from perfmon.model.views import without_idle
 from perfmon.monitor import Trends
 from perfmon.recording.recorder import Recorder
@@ -21,6 +22,8 @@ class Session:
     quizzing: bool = False  # the verdict is hidden until a cause has been picked
     look_closely: Callable[[bool, bool], None] | None = None  # at the loaders; at the ranks
     stack: Callable[[int], Awaitable[str]] | None = None  # reads the Python stack of a process
+    # Asks for profiles, and for every rank's stack. None in a replay, and with --no-stacks.
+    ask_for_stacks: Callable[[bool, bool], None] | None = None
 
     def true_frame(self, *, ranks: bool = False) -> Frame | None:
         """None before the first readings. Only with `ranks` do the other nodes list any processes."""
@@ -51,6 +54,17 @@ class Session:
 
     def is_simulated(self, frame: Frame) -> bool:
         return bool(self.captions.simulated) or any(node.simulated for node in frame.snapshot.nodes)
+
+    def why_no_stacks(self, frame: Frame) -> str:
+        if not self.playback.following:
+            return (
+                "No stacks were read at this time. They are read while a device waits, or a job stands still."
+            )
+        if not self.ask_for_stacks:
+            return "Stacks are off (--no-stacks)."
+        if not any(process.role in (Role.TRAINER, Role.RANK) for process in frame.node.processes):
+            return "There is no trainer to read: none holds a device or has loader workers."
+        return "Reading the stacks, which takes a few seconds…"
 
     def look_back(self, time: float) -> None:
         """Go to that moment. A live session pauses there, or it would trail the present unnoticed."""

@@ -57,14 +57,14 @@ def drain(terminals, seconds, until=lambda: False):
                 terminal.read(0)
 
 
-def side_by_side(commands, environment, seconds):
+def side_by_side(commands, environment, seconds, warm_seconds=WARM_SECONDS):
     """By name: percent of a core, megabytes resident, and kilobytes a second of output."""
     with contextlib.ExitStack() as stack:
         running = {}
         for name, command in commands.items():
             running[name] = stack.enter_context(Terminal(command, SIZE, environment))
             drain(running.values(), 0.83)  # so that their ticks do not coincide
-        drain(running.values(), WARM_SECONDS)
+        drain(running.values(), warm_seconds)
         before = {name: (cpu_seconds(each), len(each.output)) for name, each in running.items()}
         drain(running.values(), seconds)
         return {

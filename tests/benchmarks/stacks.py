@@ -48,7 +48,9 @@ def start(bench, case, python):
     log = bench.folder / "job.log"
     environment = bench.environment | {"PYTHONPATH": str(bench.rigs), "HF_HUB_OFFLINE": "1"}
     with open(log, "w") as file:
-        job = bench.start([python, bench.rigs / "jobs/planted.py", case], env=environment, stdout=file, stderr=file)
+        job = bench.start(
+            [python, bench.rigs / "jobs/planted.py", case], env=environment, stdout=file, stderr=file
+        )
     while "training\n" not in log.read_text():
         assert job.poll() is None, log.read_text()
         time.sleep(0.2)
@@ -87,7 +89,9 @@ def where(args):
     found, rates = [], []
     for case in args.cases or (*PLAIN, *(WITH_FRAMEWORKS if args.python else ())):
         seen, place, progress, share, rate = observe(case, args.python or sys.executable, args.keep)
-        is_right = place and place["function"] == "planted" and abs(place["share_percent"] - share) <= SHARE_POINTS
+        is_right = (
+            place and place["function"] == "planted" and abs(place["share_percent"] - share) <= SHARE_POINTS
+        )
         found.append(bool(is_right))
         said = f"{place['function']} {place['share_percent']}% at {seen:.0f} s" if place else "nothing"
         steps = "steps unknown"
@@ -116,7 +120,9 @@ def speed(args):
     with contextlib.ExitStack() as stack:
         job = Bench(stack).start([sys.executable, "-c", COUNTER])
         job.stdout.readline()
-        ratios = [rate_during(watch) / rate_during(lambda: time.sleep(0.5)) for _ in range(args.seconds or 60)]
+        ratios = [
+            rate_during(watch) / rate_during(lambda: time.sleep(0.5)) for _ in range(args.seconds or 60)
+        ]
     error = statistics.stdev(ratios) / len(ratios) ** 0.5
     print(f"during a burst over otherwise: {statistics.mean(ratios):.4f} ± {error:.4f}, {len(ratios)} pairs")
 
@@ -137,7 +143,10 @@ def cpu(args):
         with cost.standard_node(environment, *([] if args.healthy else ["--stalled"])):
             figures = cost.side_by_side(commands, environment, seconds, warm_seconds=1.5)
         cost.show(f"{seconds} s", figures)
-        bursts = sum(sample.source == "stacks" and bool(sample.reading) for sample in Recording(folder / "stacks.gz").samples())
+        bursts = sum(
+            sample.source == "stacks" and bool(sample.reading)
+            for sample in Recording(folder / "stacks.gz").samples()
+        )
     print(f"\n{bursts} bursts; the dashboard over nvitop: {figures['perfmon'][0] / figures['nvitop'][0]:.2f}")
 
 

@@ -33,6 +33,7 @@ class _Parts(NamedTuple):
     indent: int
     summary: list[Line]  # what the headline had no room for
     evidence: list[Line]
+    where: list[Line]
     advice: list[Line]
     others: list[Line]
 
@@ -45,12 +46,15 @@ def _parts(verdict: Verdict, findings: Sequence[Finding], width: int) -> _Parts:
     badge: Line = [(word, f"{style} badge"), (" " * max(1, indent - len(word)), "")]
     first, *rest = wrap(verdict.summary, width - width_of(badge) - 1)
     advice = wrap(findings[0].advice, room - 2) if findings else ()
+    where = wrap(findings[0].where_summary or "", room) if findings else ()
+    where_style = "accent bold" if findings and findings[0].where else "dim"
     others = _others(findings)
     return _Parts(
         [*badge, (first, "bold")],
         indent,
         [[(words, "bold")] for words in wrap(" ".join(rest), room) if words],
         flowed(([(words, "")] for line in verdict.evidence for words in wrap(line, room)), room, " · "),
+        [[(words, where_style)] for words in where if words],
         [[("  " if n else "→ ", f"{style} bold"), (words, "advice")] for n, words in enumerate(advice)],
         [[("also ", "dim"), (others, "")]] if others else [],
     )
@@ -115,9 +119,10 @@ def _ration(wanted: list[int], rows: int | None) -> list[int]:
     """Share out too few rows. Half of the advice can say the opposite of the whole, so it comes early."""
     if rows is None:
         return wanted
-    summary, evidence, advice, others = range(4)
+    summary, evidence, where, advice, others = range(5)
     given = [0] * len(wanted)
-    for group in (advice, summary, advice, evidence, summary, advice, evidence, others, evidence, evidence):
+    first = (advice, summary, advice, where, evidence, summary, advice)
+    for group in (*first, evidence, where, others, evidence, evidence):
         if rows > 0 and given[group] < wanted[group]:
             given[group] += 1
             rows -= 1

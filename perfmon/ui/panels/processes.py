@@ -1,5 +1,6 @@
 """The process tree, with each trainer's loader workers summed up in one row."""
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, partial
@@ -13,6 +14,7 @@ from perfmon.text import plural
 from perfmon.ui.frame import Choices, Drawn
 from perfmon.ui.lines import Line, Panel
 from perfmon.ui.listing import Kind, Listing, Row, SortKey, Target, target_of
+from perfmon.ui.panels.progress import rate_cell
 from perfmon.ui.table import Cell, Column, Table
 
 UNSEEN = "not visible here: another container, or hidden"
@@ -29,6 +31,7 @@ COLUMN_SORTS: dict[str, SortKey[ProcessView]] = {
     "user": lambda process: process.user or "",
     "command": lambda process: process.name or "",
     "devices": lambda process: -len(process.devices),
+    "steps": lambda process: process.progress.steps_per_second if process.progress else math.inf,
     "queued": lambda process: -(process.queued_percent or 0),
     "disk": lambda process: -(process.disk_percent or 0),
     "asleep": lambda process: -(process.loader.asleep_percent or 0) if process.loader else 0,
@@ -40,6 +43,7 @@ _COLUMNS = (
     Column("user", "user", 8, spare=5),
     Column("command", "command", 22, grow=200),
     Column("devices", "device", 8, spare=2),
+    Column("steps", "steps/s", 7, right=True, spare=3),
     Column("cpu", "CPU", 5, right=True),
     Column("wait", "waits", 5, right=True, spare=1),
     Column("queued", "queued", 6, right=True, spare=3),
@@ -190,6 +194,7 @@ def _process_cells(entry: Entry, node: NodeView) -> dict[str, Cell]:
         cells["cores"] = (f"far {process.cores}", "warn bold")
     if trainer:
         cells |= {
+            "steps": rate_cell(process.progress),
             "wait": _share(process.wait_percent, 25),
             "queued": _share(process.queued_percent, 30),
             "disk": _share(process.disk_percent, 15),
@@ -206,6 +211,8 @@ def _columns(node: NodeView) -> list[Column]:
         unwanted.add("devices")
     if all(process.role != Role.TRAINER for process in node.processes):
         unwanted |= {"wait", "queued", "disk", "asleep"}
+    if not any(process.progress for process in node.processes):
+        unwanted.add("steps")
     wanted = [column for column in _COLUMNS if column.key not in unwanted]
     if any(process.loader and process.loader.asleep_percent is not None for process in node.processes):
         return [column._replace(spare=0) if column.key in _WORKER_TIME else column for column in wanted]

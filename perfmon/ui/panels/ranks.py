@@ -1,5 +1,6 @@
 """A row for each rank, the odd ones first."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from statistics import median, median_high
@@ -7,13 +8,15 @@ from typing import NamedTuple
 
 from perfmon import units
 from perfmon.diagnosis.rules.mpi import SPREAD
-from perfmon.model.snapshot import NodeView, ProcessView
+from perfmon.model.snapshot import NodeView, ProcessView, Role
 from perfmon.text import plural
 from perfmon.ui.charts import bar, level
 from perfmon.ui.frame import Frame
 from perfmon.ui.lines import Line, flowed
 from perfmon.ui.listing import Kind, Listing, Row, SortKey, Target, sorted_by
+from perfmon.ui.palette import state_style
 from perfmon.ui.panels.processes import device_names, short_command
+from perfmon.ui.panels.progress import rate_cell
 from perfmon.ui.table import Cell, Column, Table
 
 
@@ -28,6 +31,9 @@ SORTS: dict[str, SortKey[Rank]] = {
     "pid": lambda rank: rank.process.pid,
     "cpu": lambda rank: -(rank.process.cpu_percent or 0),
     "memory": lambda rank: -(rank.process.memory_bytes or 0),
+    "steps": lambda rank: rank.process.progress.steps_per_second if rank.process.progress else math.inf,
+    "wait": lambda rank: -(rank.process.wait_percent or 0),
+    "stands": lambda rank: rank.process.stands_at or "",
     **dict.fromkeys(("bar", "mpi"), lambda rank: rank.process.mpi_percent or 0),
 }
 _COLUMNS = (
@@ -42,6 +48,21 @@ _COLUMNS = (
     Column("cores", "cores", 9, spare=2, grow=8),
     Column("devices", "device", 7, spare=3),
     Column("command", "command", 16, spare=5, grow=100),
+)
+# Ranks that train on devices wait in NCCL, where MPI's share says nothing.
+_TRAINER_COLUMNS = (
+    Column("rank", "rank", 4, right=True),
+    Column("node", "node", 10, spare=3, grow=6),
+    Column("pid", "PID", 7, right=True, spare=5),
+    Column("devices", "device", 7, spare=1),
+    Column("state", "", 8, spare=1),
+    Column("steps", "steps/s", 7, right=True),
+    Column("wait", "waits", 5, right=True),
+    Column("cpu", "CPU", 5, right=True, spare=2),
+    Column("memory", "memory", 8, right=True, spare=4),
+    Column("note", "", 4, spare=3),
+    Column("cores", "cores", 9, spare=6, grow=8),
+    Column("stands", "stands in", 24, grow=100),
 )
 
 
@@ -61,12 +82,13 @@ def _rank_map(ranks: Sequence[Rank], usual: float, width: int) -> list[Line]:
 def _odd_first(ranks: Sequence[Rank], usual: float) -> list[Rank]:
     usual_cpu = median(rank.process.cpu_percent or 0.0 for rank in ranks)
 
-    def oddness(rank: Rank) -> tuple[int, int, int]:
+    def oddness(rank: Rank) -> tuple[bool, int, int, int]:
         """In steps, so that rows hold still."""
         process = rank.process
         below = 0.0 if process.mpi_percent is None else process.mpi_percent - usual
         cpu_apart = abs((process.cpu_percent or 0.0) - usual_cpu)
-        return min(0, round(below / 10)), -round(cpu_apart / 25), process.rank or 0
+        is_blamed = any(process.pid in finding.pids for finding in rank.node.findings)
+        return not is_blamed, min(0, round(below / 10)), -round(cpu_apart / 25), process.rank or 0
 
     return sorted(ranks, key=oddness)
 
@@ -84,6 +106,13 @@ def _cells(rank: Rank, usual: float, bar_width: int) -> dict[str, Cell]:
         "cores": (process.cores or "", "dim"),
         "devices": (device_names(node, process.devices), "good"),
         "command": (short_command((process.command or "")[:200]), "dim"),
+    }
+    states = [gpu.state for gpu in node.gpus if gpu.id in process.devices]
+    cells |= {
+        "state": (states[0], state_style(states[0])) if states else "",
+        "steps": rate_cell(process.progress),
+        "wait": units.percent(process.wait_percent),
+        "stands": process.stands_at or (units.UNKNOWN, "dim"),
     }
     if is_slow:
         cells["note"] = ("slow", "bad bold")
@@ -116,12 +145,13 @@ def rank_listing(
         return Listing(title, [], [[("No watched process has a rank from srun, mpirun or torchrun.", "dim")]])
     shares = [process.mpi_percent for _, process in ranks if process.mpi_percent is not None]
     usual = median_high(shares) if shares else 0.0
-    heading = [_remark(frame, shares)]
+    are_trainers = not shares and any(process.role == Role.TRAINER for _, process in ranks)
+    heading = [] if are_trainers else [_remark(frame, shares)]
     if shares and len(ranks) > height:
         picture = _rank_map(ranks, usual, width)
         if len(picture) <= height // 2:
             heading += picture
-    table = Table(_COLUMNS, width)
+    table = Table(_TRAINER_COLUMNS if are_trainers else _COLUMNS, width)
 
     def draw(rank: Rank, target: Target) -> Line:
         cells = _cells(rank, usual, table.widths.get("bar", 0))

@@ -4,15 +4,19 @@ import math
 import re
 from collections.abc import Sequence
 from itertools import groupby
+from typing import TypeVar
 
 from perfmon.model.devices import HISTORY
 from perfmon.model.snapshot import NodeView
 from perfmon.model.timeline import GAP, Point
 from perfmon.monitor import Trends
-from perfmon.ui.charts import area, dots
+from perfmon.ui.charts import area, dots, sparkline
 from perfmon.ui.lines import Line
 
+T = TypeVar("T")
+
 AXIS = 5
+ROWS_FOR_STEPS = 6  # a lower timeline has no row to spare
 LEAST_SPAN = 45  # intervals
 _BAND = re.compile("b+")
 
@@ -26,6 +30,20 @@ def _has_cores(node: NodeView, trends: Trends) -> bool:
 
 
 def timeline_lines(node: NodeView, trends: Trends, width: int, height: int) -> list[Line]:
+    if height >= ROWS_FOR_STEPS and any(rate is not None for rate in trends.steps):
+        return [*_activity_lines(node, trends, width, height - 1), _step_line(trends, width)]
+    return _activity_lines(node, trends, width, height)
+
+
+def _step_line(trends: Trends, width: int) -> Line:
+    unknown: list[float | None] = [None] * (len(trends.points) - len(trends.steps))
+    rates = _stretched([*unknown, *trends.steps], None, trends.count, max(1, width - AXIS))[0][1::2]
+    top = max((rate for rate in rates if rate is not None), default=0.0) or 1.0
+    percents = [None if rate is None else round(100 * rate / top) for rate in rates]
+    return [("step ", "accent"), (sparkline(percents, len(percents)), "accent")]
+
+
+def _activity_lines(node: NodeView, trends: Trends, width: int, height: int) -> list[Line]:
     points, _ = _columns(trends, max(1, width - AXIS))
     band, rows = _stall_band(points), height - 1
     if not _has_devices(node, trends):
@@ -60,8 +78,11 @@ def seconds_ago(trends: Trends, width: int, x: int) -> float:
 
 
 def _columns(trends: Trends, cells: int) -> tuple[list[Point], int]:
+    return _stretched(list(trends.points), GAP, trends.count, cells)
+
+
+def _stretched(points: list[T], gap: T, count: int, cells: int) -> tuple[list[T], int]:
     """Two points to a cell, and how many intervals they span. A wide or young chart widens each point."""
-    points = list(trends.points)
     repeat = 1 if 2 * cells <= HISTORY + 30 else 2 * math.ceil(cells / (HISTORY + 30))
     while cells // repeat >= max(LEAST_SPAN, len(points)):
         repeat *= 2
@@ -69,9 +90,9 @@ def _columns(trends: Trends, cells: int) -> tuple[list[Point], int]:
         repeat += 2
     if repeat > 1:
         points = [point for point in points[-(2 * cells // repeat + 1) :] for _ in range(repeat)]
-    elif trends.count % 2 and points:  # keep the pairs as they were, so that the chart scrolls whole cells
+    elif count % 2 and points:  # keep the pairs as they were, so that the chart scrolls whole cells
         points.append(points[-1])
-    return ([GAP] * (2 * cells) + points)[-2 * cells :], 2 * cells // repeat
+    return ([gap] * (2 * cells) + points)[-2 * cells :], 2 * cells // repeat
 
 
 def _axis(top: str, row: int, rows: int, style: str) -> tuple[str, str]:

@@ -115,6 +115,8 @@ class MainScreen(Screen[None]):
             self._tabs.active = f"{view.NAME}-tab" if type(view) in TABS else ""
         if self.session.look_closely:
             self.session.look_closely(view.PROBES_LOADERS, view.SAMPLES_RANKS)
+        if self.session.ask_for_stacks:
+            self.session.ask_for_stacks(view.PROFILES, view.DUMPS_STACKS)
 
     async def open(self, target: Target) -> None:
         choices = self.session.choices

@@ -11,6 +11,8 @@ from textual.widget import Widget
 
 from perfmon.diagnosis.episodes import Episode
 from perfmon.diagnosis.verdict import verdict_of
+from perfmon.model.profile import recent_profiles
+from perfmon.model.rank_stacks import merge
 from perfmon.model.snapshot import Finding
 from perfmon.ui import quiz
 from perfmon.ui.frame import Frame
@@ -21,6 +23,7 @@ from perfmon.ui.panels.details import detail_listing
 from perfmon.ui.panels.events import episode_target
 from perfmon.ui.panels.nodes import worst_first
 from perfmon.ui.panels.pages import stack_listing, topology_listing
+from perfmon.ui.panels.profile import profile_listing, rank_stacks_listing
 from perfmon.ui.printout import ticket
 from perfmon.ui.session import Session
 from perfmon.ui.widgets.lines import ListPanel
@@ -46,6 +49,8 @@ class View(Container):
     ABOUT_JOB = False  # it shows all nodes, and not one
     PROBES_LOADERS = False  # while it is shown, the workers are probed even though nothing stalls
     SAMPLES_RANKS = False  # while it is shown, every node's ranks are listed and their time in MPI sampled
+    PROFILES = False  # while it is shown, the trainers' stacks are sampled
+    DUMPS_STACKS = False  # while it is shown, every rank's stack is read
 
     def __init__(self, session: Session) -> None:
         super().__init__(id=self.NAME)
@@ -231,7 +236,9 @@ class EventsView(View):
 class RanksView(View):
     NAME = "ranks"
     ABOUT_JOB = True
+    PROBES_LOADERS = True
     SAMPLES_RANKS = True
+    DUMPS_STACKS = True
 
     def make_lists(self) -> Sequence[ListPanel]:
         return [RankPanel()]
@@ -274,6 +281,42 @@ class StackView(PageView):
         return stack_listing(self.subject.name, self.stack, room.width)
 
 
+class ProfileView(PageView):
+    """The trainer that the verdict blames is first."""
+
+    NAME = "profile"
+    SHOWS_VERDICT = True
+    PROBES_LOADERS = True
+    PROFILES = True
+
+    def write(self, frame: Frame, room: Size) -> Listing:
+        nodes = [node for node in self.session.playback.monitor.nodes if node.name == frame.node.name]
+        profiles = [
+            profile
+            for node in nodes
+            for profile in recent_profiles(node.stacks.bursts, frame.time)
+            if node.is_our_process(profile.pid)
+        ]
+        blamed = frame.node.findings[0].pids if frame.node.findings else ()
+        profiles.sort(key=lambda profile: profile.pid not in blamed)
+        return profile_listing(profiles, frame.time, self.session.why_no_stacks(frame), room.width)
+
+
+class RankStacksView(PageView):
+    NAME = "rank-stacks"
+    ABOUT_JOB = True
+    DUMPS_STACKS = True
+
+    def write(self, frame: Frame, room: Size) -> Listing:
+        nodes = self.session.playback.monitor.nodes
+        groups = merge({node.name: node.our_stands() for node in nodes})
+        oldest = min(
+            (node.stacks.dumped_at or 0.0 for node in nodes if node.our_stands()), default=frame.time
+        )
+        why_none = self.session.why_no_stacks(frame)
+        return rank_stacks_listing(groups, frame.time - oldest, why_none, room.width)
+
+
 class AnswerView(PageView):
     NAME = "answer"
     picked = ""
@@ -285,4 +328,12 @@ class AnswerView(PageView):
 
 
 # The views that have a tab, in their order. The others are opened from these, and Escape returns.
-TABS: tuple[type[View], ...] = (NodesView, DashboardView, ProcessesView, EventsView, RanksView, TopologyView)
+TABS: tuple[type[View], ...] = (
+    NodesView,
+    DashboardView,
+    ProcessesView,
+    EventsView,
+    RanksView,
+    TopologyView,
+    ProfileView,
+)

@@ -14,6 +14,7 @@ from perfmon.ui.listing import Listing
 from perfmon.ui.panels import gpus, host, nodes, processes, ranks, tiles, timeline
 from perfmon.ui.panels.events import SORTS as EVENT_SORTS
 from perfmon.ui.panels.events import event_listing
+from perfmon.ui.panels.progress import progress_parts
 from perfmon.ui.widgets.lines import LineWidget, ListPanel
 from perfmon.units import duration
 
@@ -31,13 +32,16 @@ class TimelinePanel(LineWidget):
         width, height = self.room
         title = f"Timeline of {frame.node.name[:30]}" if self._names_node else "Timeline"
         span: Line = [(f"last {duration(timeline.seconds_shown(frame.trends, width))}", "dim")]
-        self.label(joined([[(title, "bold")], *timeline.legend(frame.node, frame.trends)], width - 4), span)
+        parts = [[(title, "bold")], *progress_parts(frame.node), *timeline.legend(frame.node, frame.trends)]
+        self.label(joined(parts, width - 4), span)
         return timeline.timeline_lines(frame.node, frame.trends, width, height)
 
     def meaning_at(self, x: int, y: int) -> str | None:
         if y >= len(self.lines):
             return None
         styles = {style for _, style in self.lines[y]}
+        if "accent" in styles:
+            return explain("Timeline", "steps")
         if styles & {"host", "host-deep"}:
             return explain("Timeline", "cores")
         return explain("Timeline", "devices" if styles & {"good", "good-deep"} else "stall")
