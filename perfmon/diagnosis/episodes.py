@@ -82,6 +82,7 @@ class EpisodeLog:
         self.episodes: deque[Episode] = deque()
         self._standing: dict[_Place, _Standing] = {}
         self._series: dict[_Series, Episode] = {}
+        self._hung_until: dict[tuple[str, str], float] = {}  # by node and device
         self._dropped: dict[LossKey, float] = {}
         self._dropped_busy: dict[LossKey, float] = {}
 
@@ -140,7 +141,7 @@ class EpisodeLog:
         standing = self._standing.get(place)
         if not standing:
             self._withdraw_explained(claim, ended)
-            standing = self._open(claim, claim.since)
+            standing = self._open(claim, self._after_hangs(claim))
         if standing.episode.cause in (cause, UNNAMED):
             standing.next_cause = None
             standing.episode.finding = claim.finding
@@ -152,7 +153,16 @@ class EpisodeLog:
             standing = self._open(claim, standing.counted_until)
         self._standing[place] = standing
         _count(standing, claim)
+        if cause == Cause.HANG:
+            self._hung_until |= {(claim.node, device): claim.until for device in standing.episode.lost}
         return standing
+
+    def _after_hangs(self, claim: Claim) -> float:
+        """A stall that outlasts a hang must not count the hang's time again."""
+        if not self._hung_until:
+            return claim.since
+        ends = (self._hung_until.get((claim.node, device), 0.0) for device in claim.finding.devices)
+        return max(claim.since, max(ends, default=0.0))
 
     def _withdraw_explained(self, claim: Claim, ended: Mapping[_Place, _Standing]) -> None:
         """A stall that has just been explained under another subject is the same episode."""
@@ -216,6 +226,8 @@ def _explains(claim: Claim, episode: Episode) -> bool:
     is_vague = episode.cause == UNNAMED or claim.finding.cause == Cause.HANG
     if not is_vague or episode.start < claim.since - ONSET_SLACK_SECONDS:
         return False
+    if not episode.finding.devices:  # it was told from the processes alone
+        return episode.node == claim.node and not set(claim.finding.pids).isdisjoint(episode.finding.pids)
     devices = set(claim.finding.waiting_devices)
     if episode.node == claim.node:
         devices.update(claim.finding.devices)

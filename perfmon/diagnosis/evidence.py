@@ -95,11 +95,16 @@ class Case:
     def workers(self) -> int:
         """A guess counts only if it has done some work, or if the loop waits where it would for a worker."""
         family = self.trainer.family
-        if family.guessed and self.overall.running < SOME_WORK_CORES:
-            waits_in_poll = self.explains(self.during.loop_in(Wait.POLL))
-            if not (waits_in_poll or (self.waits and not self.during.thread_waits)):
-                return 0
+        does_nothing = family.guessed and self.overall.running < SOME_WORK_CORES
+        if does_nothing and not self._awaits_idle_guess():
+            return 0
         return len(self.during.active) or len(family.workers)
+
+    def _awaits_idle_guess(self) -> bool:
+        if self.during.is_blind:
+            return self.waits and not self.main_is_busy
+        has_threads = bool(self.during.threads)  # a wait on a lock may be for those
+        return self.explains(self.during.loop_in(Wait.POLL)) or (self.waits and not has_threads)
 
     def explains(self, time_share: float) -> bool:
         """Whether that much of the loop's time would account for the device's idle time."""

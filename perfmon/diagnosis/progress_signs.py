@@ -9,8 +9,18 @@ from perfmon.units import MIB
 # A step takes some Python, and puts the loop to sleep at least once. A timed wait wakes, and does nothing.
 STEP_CORES, STEP_WAKEUPS = 0.002, 0.3
 COLLECTIVE_BYTES_PER_SECOND = 20e3  # written to sockets; a log line or a heartbeat is far less
+COUNTER_LAG_SECONDS = 4.0  # counters are read every 2 s, and a loader asks for batches ahead
+COUNTER_SECONDS = 20.0
 IO_BYTES_PER_SECOND = 100e3
 GROWTH_BYTES_PER_SECOND = 0.25 * MIB
+
+
+def counts_steps(trainer: Trainer, still_since: float, now: float) -> bool:
+    """Whether its loader's queue, progress bar or event file has kept moving since its device went still."""
+    moved_at = trainer.progress.moved_at
+    if moved_at is None or moved_at < still_since + COUNTER_LAG_SECONDS:
+        return False
+    return now - moved_at < COUNTER_SECONDS
 
 
 def takes_steps(trainer: Trainer, start: float, end: float, *, spins: bool) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from perfmon.diagnosis.claims import UNNAMED, Claim, Subject, Topic
 from perfmon.diagnosis.evidence import Case, Stall
 from perfmon.diagnosis.rest import idle_by_design, is_overdue, state_before_work
+from perfmon.diagnosis.rules.hang_unmeasured import UnmeasuredHang
 from perfmon.diagnosis.rules.loader import slow_storage, too_few_cores, too_few_workers, workers_blocked
 from perfmon.diagnosis.rules.main_process import constant_saving, host_stall, main_process, no_workers
 from perfmon.diagnosis.rules.pauses import WORTH_TELLING_SHARE, Pauses, pause_finding
@@ -49,6 +50,7 @@ class TrainerWatch:
         self.key = key
         self.state = DeviceState.WORKING  # of its devices that are not at work, and not stalled
         self._pauses = Pauses()
+        self._hang = UnmeasuredHang()
         self._noticed: float | None = None
         self._finding: Finding | None = None
         self._found_at = 0.0
@@ -174,6 +176,8 @@ class TrainerWatch:
         return host_stall(stall, case, looking=not has_looked)
 
     def _without_device(self, node: NodeState, trainer: Trainer, rivals: int) -> list[Claim]:
+        if hang := self._hang.claim(node, trainer):
+            return [hang]
         loader = trainer.loader(node.now - WAIT_WINDOW)
         if not loader or not self._waits_for_data(node, trainer, loader.wait, loader.seconds):
             self._waiting_since = None

@@ -150,8 +150,8 @@ def _by_devices(diagnosis: NodeDiagnosis, by_state: Mapping[DeviceState, list[De
         return Verdict(state=VerdictState.STARTING, summary=summary)
     working = [device for device in by_state.get(DeviceState.WORKING, ()) if device.id in diagnosis.watches]
     held = [device for device in working if device.held]
-    if held:
-        without_work = [*by_state.get(DeviceState.RESTING, ()), *by_state.get(DeviceState.IDLE, ())]
+    without_work = [device for state in _WITHOUT_WORK for device in by_state.get(state, ())]
+    if held and not any(_is_a_ranks(diagnosis, device) for device in without_work):
         return _at_work(held, without_work)
     for state, headline in _WITHOUT_WORK.items():
         if state in by_state:
@@ -165,6 +165,15 @@ def _by_devices(diagnosis: NodeDiagnosis, by_state: Mapping[DeviceState, list[De
     return Verdict(state=VerdictState.IDLE, summary=f"{whose} holds an accelerator", evidence=traces)
 
 
+def _is_a_ranks(diagnosis: NodeDiagnosis, device: Device) -> bool:
+    """While one rank has no work, the others can only be waiting for it."""
+    trainer = diagnosis.node.trainer_of(device)
+    if not trainer or not trainer.family.trainer.distributed:
+        return False
+    own = [watch for watch in diagnosis.watches.values() if trainer.pid in watch.device.users]
+    return not any(watch.warm and watch.since is None for watch in own)
+
+
 def _without_work(devices: list[Device], headline: _Headline) -> Verdict:
     words = headline.words
     if headline.state == VerdictState.RESTING and fmean(map(_busy_share, devices)) >= 0.01:
@@ -173,8 +182,10 @@ def _without_work(devices: list[Device], headline: _Headline) -> Verdict:
 
 
 def _busy_share(device: Device) -> float:
+    """Lately, and not before its holder's first work."""
     activity = device.activity
-    return 1 - (activity.idle_share(max(activity.end - BUSY_SECONDS, device.held_since), activity.end) or 0.0)
+    start = max(activity.end - BUSY_SECONDS, activity.first_work_after(device.held_since) or 0.0)
+    return 1 - (activity.idle_share(start, activity.end) or 0.0)
 
 
 def _how_busy(devices: list[Device]) -> str:

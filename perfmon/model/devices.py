@@ -8,9 +8,9 @@ from operator import not_
 
 from perfmon.model.activity import Activity
 from perfmon.model.health import Health
-from perfmon.model.plausible import plausible_gpu, plausible_tile
+from perfmon.model.plausible import plausible_detail, plausible_gpu, plausible_tile
 from perfmon.model.power import Power
-from perfmon.samples.devices import UNLISTED_BYTES, DeviceStatus, Gpu, GpuDetail, Gpus, Tile, Tiles
+from perfmon.samples.devices import UNLISTED_BYTES, DeviceStatus, Gpu, GpuDetail, GpuDetails, Gpus, Tile, Tiles
 from perfmon.samples.health import HealthChecks
 from perfmon.units import MIB, format_ranges
 
@@ -175,6 +175,12 @@ class Devices:
             if tile.holders != device.holders:
                 device.hold(tile.holders, bool(tile.holders), time - reading.seconds)
             device.note_work(reading.seconds)
+
+    def add_details(self, source: str, reading: GpuDetails) -> None:
+        for detail in reading.gpus:
+            if device := self.by_id.get(detail.id):
+                device.detail = plausible_detail(detail)
+                device.detail_source = source
 
     def _admit(self, source: str, readings: Sequence[Gpu | Tile]) -> None:
         ids = [reading.id for reading in readings]

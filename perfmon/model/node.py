@@ -12,7 +12,7 @@ from perfmon.model.processes import ProcessState, TimedFootprint
 from perfmon.model.rank_stacks import Stand
 from perfmon.model.snapshot import CollectorView
 from perfmon.model.trainer import Trainer
-from perfmon.samples import LINK_SOURCE, NO_ANSWER_YET, Sample, Sources, Status, Tick
+from perfmon.samples import LINK_SOURCE, NO_ANSWER_YET, AnyReading, Sample, Sources, Status, Tick
 from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.health import HealthChecks
 from perfmon.samples.host import CoreTimes, Host
@@ -62,27 +62,41 @@ class NodeState:
             self._add_status(sample)
             return
         self.collectors[sample.source] = _working(sample.source)
+        self._add_to_devices(sample.source, time, reading)
+        self._add_to_host(sample.source, time, reading)
+        self._add_to_processes(time, reading)
+
+    def _add_to_devices(self, source: str, time: float, reading: AnyReading) -> None:
+        match reading:
+            case Gpus():
+                self.devices.add_gpus(source, time, reading, self.interval)
+            case Tiles():
+                self.devices.add_tiles(source, time, reading)
+            case HealthChecks():
+                self.devices.add_health(time, reading)
+            case GpuDetails():
+                self.devices.add_details(source, reading)
+
+    def _add_to_host(self, source: str, time: float, reading: AnyReading) -> None:
         match reading:
             case CoreTimes():
                 self.host.add_cores(reading)
-            case ProcessTimes():
-                self.processes.add_times(time, reading)
-            case Gpus():
-                self.devices.add_gpus(sample.source, time, reading, self.interval)
-            case HealthChecks():
-                self.devices.add_health(time, reading)
             case Host():
                 self.host.totals.append((time, reading))
-            case Tiles():
-                self.devices.add_tiles(sample.source, time, reading)
+            case Jobs():
+                self.jobs.append((time, reading))
+                self._jobs_source = source
+            case Topology():
+                self.topology = reading
+
+    def _add_to_processes(self, time: float, reading: AnyReading) -> None:
+        match reading:
+            case ProcessTimes():
+                self.processes.add_times(time, reading)
             case Probes():
                 self.processes.add_probes(time, reading)
             case Processes():
                 self.processes.add_table(time, reading, self._holders())
-            case GpuDetails():
-                for detail in reading.gpus:
-                    if device := self.devices.by_id.get(detail.id):
-                        device.detail, device.detail_source = plausible_detail(detail), sample.source
             case Footprints():
                 self.processes.footprints = {footprint.pid: footprint for footprint in reading.processes}
             case WorkerMemory():
@@ -93,11 +107,6 @@ class NodeState:
                 self.stacks.add(time, reading, self.processes.trainers)
             case MpiSamples():
                 self.processes.add_mpi(time, reading)
-            case Jobs():
-                self.jobs.append((time, reading))
-                self._jobs_source = sample.source
-            case Topology():
-                self.topology = reading
 
     def _add_status(self, sample: Sample) -> None:
         source = sample.source

@@ -7,7 +7,7 @@ power. Idle power is 10% of the limit on one model and 40% on another, so it is 
 from perfmon.samples.devices import Gpu, Tile
 
 SPIN_BUSY_PERCENT = 90
-SPIN_MEMORY_PERCENT = 1
+SPIN_MEMORY_PERCENT = 3
 SPIN_EFFORT = 0.15  # of the range from idle to the limit: the most that spinning adds
 # Shares of the limit: no model spins above the first, or works below the second.
 HIGHEST_SPIN_SHARE, LOWEST_WORK_SHARE = 0.5, 0.2

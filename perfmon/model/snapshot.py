@@ -85,7 +85,8 @@ class Finding(View, frozen=True, kw_only=True):
     def is_warning(self) -> bool:
         if self.cause == Cause.DEVICE_FAULT and self.waiting_devices:  # it explains a straggler
             return False
-        return self.mild or self.cause in WARNINGS
+        """A failing device that holds up others is a stall."""
+        return self.mild or (self.cause in WARNINGS and not self.waiting_devices)
 
 
 class Verdict(View, frozen=True, kw_only=True):

@@ -16,7 +16,8 @@ class Wait(Word):
     CHILD = "child"  # a subprocess or a pipe
     TIMER = "timer"
     DRIVER = "driver"  # a lock of the GPU's driver
-    ASLEEP = "asleep"  # for a reason that is not known
+    OTHER = "other"  # in a function that is not listed here
+    ASLEEP = "asleep"  # and the kernel does not say where
 
 
 Shares = dict[Wait, float]
@@ -37,9 +38,9 @@ _FRAGMENTS = {
         "ceph_",
     ),
     Wait.POLL: ("poll", "do_select", "unix_stream_"),
-    Wait.FUTEX: ("futex",),
+    Wait.FUTEX: ("futex", "locks_lock", "fcntl_setlk", "semtimedop"),
     Wait.SOCKET: ("wait_woken", "sk_wait", "tcp_", "inet_wait", "skb_wait", "sys_recv"),
-    Wait.CHILD: ("do_wait", "wait4", "pipe_read", "pipe_wait", "vfork", "kernel_clone"),
+    Wait.CHILD: ("do_wait", "wait4", "pipe_read", "pipe_wait", "wait_for_partner", "vfork", "kernel_clone"),
     Wait.TIMER: ("nanosleep",),
 }
 # These sleep in state D too, and are not storage.
@@ -61,7 +62,7 @@ def kind_of(look: str) -> Wait:
     if state not in ("D", "I") or kind == Wait.CHILD:  # vfork waits in D too
         return kind
     if any(lock in wchan for lock in _MEMORY_LOCKS):
-        return Wait.ASLEEP
+        return Wait.OTHER
     return Wait.DISK
 
 
@@ -69,7 +70,7 @@ def _kind_by_name(wchan: str) -> Wait:
     for kind, fragments in _FRAGMENTS.items():
         if any(fragment in wchan for fragment in fragments):
             return kind
-    return Wait.ASLEEP
+    return Wait.OTHER if wchan else Wait.ASLEEP
 
 
 def shares_by_kind(looks: dict[str, int]) -> Shares:

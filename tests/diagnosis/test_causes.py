@@ -1,17 +1,22 @@
 """Rules and figures that need more ranks, cores or time than the recorded runs have."""
 
+import itertools
 import re
 
 import pytest
 from msgspec.structs import replace
 
+from perfmon.diagnosis.verdict import job_verdict
 from perfmon.monitor import Monitor
+from perfmon.recording.reader import Recording
 from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpus
+from perfmon.samples.host import CoreTimes
 from perfmon.samples.job import Job, Jobs
-from perfmon.samples.processes import MpiSamples, Probes, Process, Processes, ProcessTimes, RankSamples
+from perfmon.samples.processes import MpiSamples, Process, Processes, ProcessTimes, RankSamples
 from perfmon.samples.topology import Endpoint, Topology
-from tests.rigs.standard_node import START, SimulatedNode
+from tests.rigs.samples import altered, gpus_with, probes_with, processes_with, views_of
+from tests.rigs.standard_node import START, UPTIME, SimulatedNode
 
 
 def always(second, trainer):
@@ -27,18 +32,6 @@ def folded(samples):
 
 def findings(samples):
     return folded(samples).snapshot().nodes[0].findings
-
-
-def altered(samples, kind, change):
-    return [replace(s, reading=change(s.reading)) if isinstance(s.reading, kind) else s for s in samples]
-
-
-def probes_with(samples, **fields):
-    return altered(
-        samples,
-        Probes,
-        lambda probes: replace(probes, trainers=tuple(replace(t, **fields) for t in probes.trainers)),
-    )
 
 
 def one_starved():
@@ -57,11 +50,7 @@ def test_the_advised_workers_count_all_ranks_against_the_cores():
 
 def test_full_cores_in_a_job_name_the_slurm_option():
     job = Sample("simulated", "slurm", START, START, Jobs((Job("7", cores="0-1", pids=(10_000,)),)))
-    samples = altered(
-        one_starved(),
-        Processes,
-        lambda t: replace(t, processes=tuple(replace(p, cores="1-2") for p in t.processes)),
-    )
+    samples = processes_with(one_starved(), cores="1-2")
     (finding,) = findings([job, *samples])
     assert finding.cause == "too-few-cores" and re.search("--cpus-per-task=[67],", finding.advice)
 
@@ -145,11 +134,7 @@ def test_a_rank_far_from_its_gpu_is_marked():
     ids = [gpu.id for gpu in next(s.reading for s in samples if isinstance(s.reading, Gpus)).gpus]
     ends = tuple(Endpoint(f"GPU{n}", {}, ids[n], numa_node=n) for n in range(2))
     topology = Sample("simulated", "topology", START, START, Topology(ends, {0: "0-7", 1: "8-15"}))
-    pinned = altered(
-        samples,
-        Processes,
-        lambda t: replace(t, processes=tuple(replace(p, cores="0-3") for p in t.processes)),
-    )
+    pinned = processes_with(samples, cores="0-3")
     processes = folded([topology, *pinned]).snapshot().nodes[0].processes
     assert [p.far_from_device for p in processes if p.role == "trainer"] == [False, True]
 
@@ -166,14 +151,11 @@ def test_the_slow_mpi_rank_has_the_least_mpi_time(shares, slow):
     assert [(f.cause, f.pids) for f in found] == ([("straggler", slow)] if slow else [])
 
 
-def gpus_with(samples, change):
-    return altered(
-        samples, Gpus, lambda reading: Gpus(tuple(replace(gpu, **change(gpu)) for gpu in reading.gpus))
-    )
-
-
 def at(percent, watts):
     return {"sm_percent": percent, "recent_sm_percent": (percent,) * 6, "power_watts": watts}
+
+
+SPINNING = at(100, 120) | {"memory_busy_percent": 0}
 
 
 def test_attaching_to_a_job_that_is_wholly_starved():
@@ -189,8 +171,9 @@ def test_a_hung_rank_is_never_at_rest_while_its_peers_spin():
     node = SimulatedNode(gpus=4, cores=16, workers=0, in_step=True, starved=lambda _, trainer: trainer == 0)
     samples = probes_with(node.samples(60), looks={"S futex_wait": 10}, worker_looks={})
     samples = altered(samples, ProcessTimes, lambda times: replace(times, cpu_ms=(0,) * len(times.pids)))
-    found = findings(gpus_with(samples, lambda gpu: at(100, 120) if gpu.index else at(0, 70)))
-    assert (found[0].cause, len(found[0].waiting_devices)) == ("straggler", 3)
+    found = findings(gpus_with(samples, lambda gpu: SPINNING if gpu.index else at(0, 70)))
+    assert (found[0].cause, len(found[0].waiting_devices)) == ("hang", 3)
+    assert "rank 0 (GPU 0) is stuck" in found[0].summary
 
 
 @pytest.mark.parametrize(("same_number", "causes"), [(True, []), (False, ["straggler"])])
@@ -199,7 +182,73 @@ def test_unequal_power_is_a_straggler_among_ranks_but_not_in_a_sweep(same_number
         SimulatedNode(gpus=2, in_step=True).samples(12), lambda gpu: at(99, 300 + 300 * gpu.index)
     )
     if same_number:
-        samples = altered(
-            samples, Processes, lambda t: replace(t, processes=tuple(replace(p, rank=0) for p in t.processes))
-        )
+        samples = processes_with(samples, rank=0)
     assert [finding.cause for finding in findings(samples)] == causes
+
+
+@pytest.mark.parametrize(("tasks", "cores_per_task"), [(1, 16), (8, 2), (None, None)])
+def test_advice_never_shrinks_an_allocation(tasks, cores_per_task):
+    """Under torchrun, one task holds all eight ranks."""
+    pids = tuple(10_000 + 100 * rank for rank in range(8))
+    job = Job("7", nodes=1, tasks=tasks, cores_per_task=cores_per_task, cores="0-15", pids=pids)
+    samples = SimulatedNode(cores=16, workers=2, starved=always).samples(12)
+    full = altered(samples, CoreTimes, lambda times: replace(times, idle=(0,) * 16))
+    finding = findings([Sample("simulated", "slurm", START, START, Jobs((job,))), *full])[0]
+    asked = int(re.search(r"--cpus-per-task=(\d+)", finding.advice)[1])
+    assert finding.cause == "too-few-cores" and 40 <= asked * (tasks or 1) <= 64
+
+
+def test_a_lock_of_the_driver_is_not_storage():
+    samples = probes_with(one_starved(), worker_looks={"D os_acquire_mutex": 17, "R": 3})
+    assert [finding.cause for finding in findings(samples)] != ["slow-storage"]
+    samples = probes_with(one_starved(), looks={"D uvm_mutex_lock": 7, "R": 3})
+    assert folded(samples).snapshot().nodes[0].processes[0].disk_percent == 0
+
+
+def test_a_pinned_loader_is_known_before_pytorch_named_its_threads(fixtures):
+    samples = Recording(fixtures / "runs" / "server-pinned.jsonl.gz").samples()
+    unnamed = probes_with(processes_with(list(samples), name="python"), pin_cpu_ms=None)
+    assert [finding.cause for finding in findings(unnamed)] == ["workers-blocked"]
+
+
+def test_eight_ranks_that_take_turns_are_not_healthy():
+    turn = itertools.count()
+
+    def one_late(reading):
+        """In each second, two ranks are late by a third of it each."""
+        late = {next(turn) % 8: (0, 0, 100, 100, 100, 100), next(turn) % 8: (100, 100, 100, 0, 0, 100)}
+        gpus = (replace(gpu, recent_sm_percent=late.get(gpu.index, (100,) * 6)) for gpu in reading.gpus)
+        return Gpus(tuple(gpus))
+
+    monitor = folded(altered(SimulatedNode(in_step=True).samples(30), Gpus, one_late))
+    (finding,) = monitor.snapshot().nodes[0].findings
+    assert "take turns" in finding.summary and finding.lost_percent == pytest.approx(67, abs=3)
+    spun, lost = (
+        sum(totals().values()) for totals in (monitor.ledger.lost_busy_totals, monitor.ledger.lost_totals)
+    )
+    assert spun / lost == pytest.approx(7 / 8, abs=0.02)
+
+
+def test_a_hung_rank_is_named_across_nodes():
+    def node(name, first_rank):
+        samples = SimulatedNode(name, gpus=2, cores=16, workers=0, in_step=True, starved=always).samples(30)
+        samples = altered(samples, ProcessTimes, lambda times: replace(times, cpu_ms=(0, 0)))
+        samples = altered(
+            probes_with(samples, looks={"S futex_wait": 10}, worker_looks={}),
+            Processes,
+            lambda t: replace(t, processes=tuple(replace(p, rank=p.rank + first_rank) for p in t.processes)),
+        )
+        return gpus_with(samples, lambda gpu: at(0, 70) if first_rank + gpu.index == 3 else SPINNING)
+
+    nodes = folded(sorted(node("a", 0) + node("b", 2), key=lambda sample: sample.time)).snapshot().nodes
+    verdict, _ = job_verdict(nodes)
+    assert verdict.summary == "The job is hung: rank 3 (GPU 1 on b) is stuck, and 3 others must wait"
+    assert nodes[0].verdict.state == "stall"
+
+
+def test_starting_expires():
+    computing = SimulatedNode(gpus=1, cores=4, workers=0, starved=always, restart_every=1000).samples(140)
+    young = processes_with(probes_with(computing, looks={"R": 10}, worker_looks={}), started=UPTIME - 1)
+    views = views_of(gpus_with(young, lambda _: at(0, 70)))
+    assert {view.verdict.state for view in views[:110]} == {"starting"}
+    assert [finding.cause for finding in views[-1].findings] == ["host-stall"]

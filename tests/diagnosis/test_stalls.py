@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from perfmon.diagnosis.verdict import job_verdict
 from perfmon.monitor import Monitor
-from perfmon.samples import Sample, Tick
+from perfmon.samples import Sample, Sources, Tick
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
 from perfmon.samples.job import Job, Jobs
 
@@ -178,3 +178,23 @@ def test_each_vendors_gpus_have_labels_of_their_own():
     view = play([(gpu(99), gpu(99, 1), *amd)] * 8)[-1]
     assert [each.label for each in view.gpus] == ["GPU 0", "GPU 1", "AMD 0", "AMD 1"]
     assert view.findings[0].summary.startswith("AMD GPUs 0-1 are idle 80%")
+
+
+@pytest.mark.parametrize("processes", [None, ()], ids=["no list", "an empty list"])
+@pytest.mark.parametrize(("percent", "memory"), [(50, 0), (33, 60 << 30), (3, 120 << 20), (3, 60 << 30)])
+def test_a_mostly_idle_device_is_never_healthy(processes, percent, memory):
+    views = play([gpu(percent, processes=processes, memory_used_bytes=memory)] * 20)
+    assert "healthy" not in {view.verdict.state for view in views}
+    assert bool(views[-1].findings) == (percent > 10 or memory > 1 << 30)
+
+
+def test_a_brake_with_the_clock_at_its_top_is_no_throttling():
+    braked = gpu(99, clock_reasons=("hardware-slowdown",), sm_clock_mhz=1980, max_sm_clock_mhz=1980)
+    assert "S" not in stalled([braked] * 8)
+
+
+def test_a_driver_that_has_not_answered_is_waited_for():
+    monitor = Monitor()
+    for reading in (Sources(("nvml",)), Tick(1.0)):
+        monitor.add(Sample("n", "clock", 1000, 1000, reading))
+    assert monitor.snapshot().nodes[0].verdict.summary == "Waiting for the driver" and monitor.is_undecided()

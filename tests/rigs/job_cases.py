@@ -58,7 +58,7 @@ JOBS = {
     "pool-healthy": Job("loops", None),
     "pool-gil": Job("loops", "loader-threads", "GIL"),
     "pool-saturated": Job("loops", "loader-threads", "saturated"),
-    "pool-io": Job("loops", "loader-threads", "wait on I/O", working=0.4),
+    "pool-io": Job("loops", "loader-threads", "wait on I/O", working=0.33),
     "thread-one-worker": Job("loops", "too-few-workers", working=0.5),
     "thread-no-workers": Job("loops", "no-workers"),
     "thread-blocked-workers": Job("loops", "workers-blocked"),

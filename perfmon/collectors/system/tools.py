@@ -138,6 +138,14 @@ class Stream:
         self._child = self._terminal = None
 
 
+async def _line_if_any(stream: Stream, timeout: float) -> str | None:
+    """The rows that came before a tool ended still make an interval."""
+    try:
+        return await stream.line(timeout)
+    except Ended:
+        return None
+
+
 class Rounds(Generic[T]):
     """Gathers a tool's rows, one for each device in rising order, into intervals.
 
@@ -157,12 +165,7 @@ class Rounds(Generic[T]):
         give_up = time.monotonic() + limit
         pause = 0.2 if self._last is None else 0.8  # the silence after which no more rows will come
         while not rows or self._rank(rows[-1]) != self._last:
-            try:
-                line = await stream.line(pause if rows else give_up - time.monotonic())
-            except Ended:
-                if not rows:
-                    raise
-                break
+            line = await (_line_if_any(stream, pause) if rows else stream.line(give_up - time.monotonic()))
             if line is None or time.monotonic() > give_up:
                 if not rows:
                     raise Failed(stream.complaint or f"no answer in {limit:g} s")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from perfmon.diagnosis.loop import WORKERS_AT_WORK_SHARE, LoopState, loop_state
-from perfmon.diagnosis.progress_signs import moves_data, takes_steps
+from perfmon.diagnosis.progress_signs import counts_steps, moves_data, takes_steps
 from perfmon.diagnosis.rest import FIRST_BATCH_SECONDS, START_SECONDS
 from perfmon.diagnosis.rules.loader import BLOCKED_ON, PLACE_SHARE
 from perfmon.diagnosis.runs import Rank, name_ranks
@@ -67,6 +67,8 @@ class _Seen:
         trainer, node, spins = self.rank.trainer, self.rank.node, self.rank.device.spins
         if not trainer:
             return False
+        if counts_steps(trainer, node.now - self.rank.device.still_seconds, node.now):
+            return True
         is_computing = self.state == LoopState.COMPUTING and not spins
         if not is_computing and takes_steps(trainer, self.since, node.now, spins=spins):
             return True
