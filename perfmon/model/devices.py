@@ -10,7 +10,16 @@ from perfmon.model.activity import Activity
 from perfmon.model.health import Health
 from perfmon.model.plausible import plausible_detail, plausible_gpu, plausible_tile
 from perfmon.model.power import Power
-from perfmon.samples.devices import UNLISTED_BYTES, DeviceStatus, Gpu, GpuDetail, GpuDetails, Gpus, Tile, Tiles
+from perfmon.samples.devices import (
+    UNLISTED_BYTES,
+    DeviceStatus,
+    Gpu,
+    GpuDetail,
+    GpuDetails,
+    Gpus,
+    Tile,
+    Tiles,
+)
 from perfmon.samples.health import HealthChecks
 from perfmon.units import MIB, format_ranges
 

@@ -7,7 +7,6 @@ from perfmon.model.devices import Device, Devices
 from perfmon.model.host import HostState, rate
 from perfmon.model.node_stacks import NodeStacks
 from perfmon.model.pairing import pair
-from perfmon.model.plausible import plausible_detail
 from perfmon.model.processes import ProcessState, TimedFootprint
 from perfmon.model.rank_stacks import Stand
 from perfmon.model.snapshot import CollectorView
