@@ -57,7 +57,7 @@ JOBS = {
     "ranks-one-saves": Job("ranks", "checkpoint", "must wait", ranks=2, slow=True),
     "pool-healthy": Job("loops", None),
     "pool-gil": Job("loops", "loader-threads", "GIL"),
-    "pool-saturated": Job("loops", "loader-threads", "saturated"),
+    "pool-no-prefetch": Job("loops", "loader-threads", "ahead"),
     "pool-io": Job("loops", "loader-threads", "wait on I/O", working=0.33),
     "thread-one-worker": Job("loops", "too-few-workers", working=0.5),
     "thread-no-workers": Job("loops", "no-workers"),

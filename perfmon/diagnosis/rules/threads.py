@@ -12,10 +12,11 @@ from perfmon.model.waits import Wait
 from perfmon.text import plural
 from perfmon.units import share
 
-ONE_THREAD = 0.55  # of one thread's time, summed over the threads: less cannot be what the loop waits for
+SATURATED_CORES = 0.75  # summed over the threads
 AT_WORK_SHARE = 0.08
 # Threads that share the GIL fill one core between them, and each asks for it again every 5 ms.
-GIL_LEAST_CORES, GIL_MOST_CORES, GIL_RUNS_PER_SECOND = 0.75, 1.2, 60
+GIL_MOST_CORES, GIL_RUNS_PER_SECOND = 1.2, 60
+GIL_ASLEEP = 0.55  # of one thread's time, summed over those at work
 IO_WAITS = {
     Wait.DISK: "storage",
     Wait.SOCKET: "a socket",
@@ -33,11 +34,11 @@ def loader_threads(case: Case) -> Finding | None:
         return None
     computing = sum(thread.running + thread.queued for thread in loader.threads)
     in_io = len(loader.threads) * _io_share(case)
-    if computing >= GIL_LEAST_CORES or computing >= max(ONE_THREAD, in_io):
+    if computing >= SATURATED_CORES:
         return _computing(case)
-    if in_io + computing >= ONE_THREAD:
-        return _waiting_for_io(case)
-    return None
+    if not case.explains(computing + in_io):
+        return None
+    return _waiting_for_io(case) if in_io > computing else _not_ahead(case, computing)
 
 
 def _wait(case: Case) -> float:
@@ -81,13 +82,18 @@ def _computing(case: Case) -> Finding:
     return _finding(case, "the loader's threads are saturated", [used, room(case)], advice)
 
 
+def _not_ahead(case: Case, computing: float) -> Finding:
+    why = "the loader's threads do not work ahead of the loop"
+    return _finding(case, why, [f"they use {computing:.1f} cores in all"], _more_threads(case, 1))
+
+
 def _share_the_gil(case: Case, at_work: list[ThreadShares]) -> bool:
     """Threads that only share a core are queued for it. These sleep until it is their turn."""
     if len(at_work) < 2 or case.during.cpu > GIL_MOST_CORES:
         return False
     asleep = sum(1 - thread.running - thread.queued for thread in at_work)
     runs = sum(thread.runs for thread in at_work) / len(at_work)
-    return asleep >= ONE_THREAD and runs >= GIL_RUNS_PER_SECOND
+    return asleep >= GIL_ASLEEP and runs >= GIL_RUNS_PER_SECOND
 
 
 def _waiting_for_io(case: Case) -> Finding:

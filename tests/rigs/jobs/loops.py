@@ -153,7 +153,7 @@ def exhaust():
 CASES = {
     "pool-healthy": lambda: train(pool(2, costing(0.03))),
     "pool-gil": lambda: train(pool(4, costing(0.2))),
-    "pool-saturated": lambda: train(pool(1, lambda _: hash_for(0.12))),
+    "pool-no-prefetch": lambda: train(pool(1, lambda _: hash_for(0.12))),
     "pool-io": lambda: train(pool(2, lambda _: time.sleep(0.5))),
     "thread-one-worker": lambda: train_in_thread(loader(1, costing(0.2))),
     "thread-no-workers": lambda: train_in_joined_thread(loader(0, costing(0.12))),
