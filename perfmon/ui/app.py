@@ -80,9 +80,11 @@ class PerfmonApp(App[None]):
         self.main = MainScreen(self.session)
         return self.main
 
-    async def on_mount(self) -> None:
+    def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._remember_theme)
         self.app_resume_signal.subscribe(self, lambda _: self.action_repaint())
+
+    async def on_main_screen_mounted(self) -> None:
         self.playback.on_frame = self.request_frame
         await self._update()
 

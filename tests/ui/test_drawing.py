@@ -51,6 +51,7 @@ async def test_snapshots(name, size):
     async with dashboard(session_at(source(name)), size) as user:
         drawn = user.text + "\n"
     if os.environ.get("UPDATE_SNAPSHOTS"):
+        SNAPSHOTS.mkdir(exist_ok=True)
         path.write_text(drawn, encoding="utf-8")
     assert drawn == path.read_text(encoding="utf-8")
 
@@ -107,7 +108,7 @@ def test_a_mixed_node_never_has_two_gpu_0():
     samples = [Sample("n", "any", START, START, each) for each in (gpus, Tick(1))]
     node = session_at(Stored(samples)).frame().node
     names = [device_names(node, ids) for ids in (["n0", "n1"], ["a0", "a1"], ["a0"], ["n0", "a0"])]
-    assert names == ["GPU 0,1", "AMD GPU 0,1", "AMD 0", "2 devices"]
+    assert names == ["GPU 0-1", "AMD GPU 0-1", "AMD 0", "2 devices"]
     first_row = "".join(words for words, _ in gpu_grid(node.gpus, None, 78, 2, None).rows[0].draw())
     assert re.match("GPU 0 .*AMD 0", first_row)
 

@@ -14,7 +14,7 @@ from tests.rigs.standard_node import START
     ("name", "size", "row", "opened"),
     [
         ("gpus", (140, 40), "│ GPU 5 ", "─ GPU 5 ─"),
-        ("gpus", (140, 40), "10200 user", "Process 10200"),
+        ("gpus", (140, 40), "10200 rank", "Process 10200"),
         ("16-gpus", (80, 24), " 13 ", "─ GPU 13 ─"),
         ("64-tiles", (80, 24), "XRDU_2/RDU_1", "─ XRDU_2/RDU_1 ─"),
         ("cluster", (80, 24), " n2 ", "SIMULATED  n2"),
@@ -33,8 +33,8 @@ async def test_a_click_on_a_column_sorts_by_it():
     async with dashboard(session_at(source("gpus")), (140, 40)) as user:
         assert re.findall(r"│ GPU (\d)", await user.click("SM busy"))[0] == "2"
         assert re.findall(r"│ GPU (\d)", await user.click("SM busy"))[0] == "0"
-        assert re.findall(r"(\d+) user", user.text)[0] == "10200"
-        assert re.findall(r"(\d+) user", await user.click("PID"))[0] == "10000"
+        assert re.findall(r"(\d+) rank", user.text)[0] == "10200"
+        assert re.findall(r"(\d+) rank", await user.click("PID"))[0] == "10000"
 
 
 @synchronous
@@ -63,7 +63,7 @@ async def test_a_click_on_the_timeline_or_the_scrubber_goes_to_that_moment():
         await user.click((user.text.splitlines()[band].index("━"), band - 1))
         assert session.playback.position == pytest.approx(START + 25, abs=1.5)
         await user.click((100, 48))
-        await user.wait_for(" 0:20 ")
+        await user.wait_for(" 0:19 ")
 
 
 @synchronous

@@ -5,6 +5,7 @@ from typing import TypeVar
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, Vertical
+from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import ContentSwitcher, Tab, Tabs
 
@@ -23,6 +24,9 @@ INTO_EPISODE_SECONDS = 4  # by then its cause has been named
 class MainScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (16, "-short"), (TALL, "-tall")]
+
+    class Mounted(Message):
+        """It is ready for frames."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -50,6 +54,9 @@ class MainScreen(Screen[None]):
             yield KeyLine()
             yield self._tabs
         yield self.prompt
+
+    def on_mount(self) -> None:
+        self.post_message(self.Mounted())
 
     @property
     def tabs(self) -> tuple[type[View], ...]:
@@ -150,8 +157,8 @@ class MainScreen(Screen[None]):
 
     @on(TimelinePanel.MomentClicked)
     async def _look_back(self, event: TimelinePanel.MomentClicked) -> None:
-        await self.app.run_action(f"look_back({event.time})")
+        await self.app.run_action(f"look_back({event.moment})")
 
     @on(Scrubber.Dragged)
     async def _scrub(self, event: Scrubber.Dragged) -> None:
-        await self.app.run_action(f"seek_to({event.time})")
+        await self.app.run_action(f"seek_to({event.moment})")

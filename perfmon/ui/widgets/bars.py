@@ -91,7 +91,7 @@ class Scrubber(LineWidget):
 
     @dataclass
     class Dragged(Message):
-        time: float
+        moment: float
 
     def __init__(self, session: Session) -> None:
         super().__init__()

@@ -161,7 +161,7 @@ class ListPanel(ScrollView, LineWidget, can_focus=False):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset is None or event.widget is not self:  # the border, or the scroll bar
+        if offset is None:  # on the border
             return
         target, column = self._cell_at(*offset)
         if target:

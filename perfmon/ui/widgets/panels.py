@@ -22,7 +22,7 @@ from perfmon.units import duration
 class TimelinePanel(LineWidget):
     @dataclass
     class MomentClicked(Message):
-        time: float
+        moment: float
 
     def __init__(self, *, names_node: bool = False) -> None:
         super().__init__(classes="panel")
