@@ -165,13 +165,10 @@ class Case:
     def others_cores(self) -> float:
         """What processes outside the job take of those cores."""
         node = self.stall.node
-        state = node.processes
         busy = node.host.busy_cores(self.cores, smooth=True)
         if busy is None or self.quota:
             return 0.0
-        ours = [pid for pid, process in state.by_pid.items() if process.watched and node.is_our_process(pid)]
-        used = max(self.used_cores, sum(state.cpu.get(pid, 0.0) for pid in ours))
-        return max(0.0, busy - used)
+        return max(0.0, busy - max(self.used_cores, node.our_watched_cores()))
 
     @property
     def spare_cores(self) -> float | None:

@@ -1,5 +1,6 @@
 """Runs every rule that concerns one node."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ class NodeDiagnosis:
         ]
 
     def _holders_claims(self) -> Iterator[Claim]:
-        stalled = [group for group in self.groups.values() if _is_stalled(group)]
+        stalled = Counter(_cores_of(group) for group in self.groups.values() if _is_stalled(group))
         for holder, group in self.groups.items():
             rivals = self._rivals(group, stalled)
             claims = self.trainers[holder].claims(self.node, group.trainer, group.watches, rivals)
@@ -161,14 +162,17 @@ class NodeDiagnosis:
         held = [watch.device for watch in self.watches.values() if watch.device.held]
         return bool(held) and all(self.node.trainer_of(device) for device in held)
 
-    def _rivals(self, group: Group, stalled: list[Group]) -> int:
-        """How many trainers would draw on this one's free cores if each were given more workers."""
+    def _rivals(self, group: Group, stalled: Counter[frozenset[int]]) -> int:
+        """How many trainers would draw on this one's free cores if each were given more workers.
+
+        `stalled` counts the stalled trainers by the cores that they may run on.
+        """
         if not group.watches:
-            stalled = [other for other in self.groups.values() if not other.watches]
-        if not group.trainer or len(stalled) < 2:
+            stalled = Counter(_cores_of(other) for other in self.groups.values() if not other.watches)
+        if not group.trainer or not stalled:
             return 1
         cores = _cores_of(group)
-        return max(1, sum(not cores.isdisjoint(_cores_of(other)) for other in stalled))
+        return max(1, sum(count for others, count in stalled.items() if not cores.isdisjoint(others)))
 
 
 def _is_stalled(group: Group) -> bool:

@@ -117,17 +117,23 @@ class Activity:
             busy[before] + part * (busy[after] - busy[before]),
         )
 
-    def between(self, start: float, end: float) -> Span:
+    def _known_and_idle(self, start: float, end: float) -> tuple[float, float]:
+        """Making a Span costs as much as working it out, and the rules ask for dozens a tick."""
         known_before, busy_before = self.totals(start)
         known, busy = self.totals(end)
         known -= known_before
-        return Span(known, max(0.0, known - (busy - busy_before)))
+        idle = known - (busy - busy_before)
+        return known, idle if idle > 0 else 0.0
+
+    def between(self, start: float, end: float) -> Span:
+        return Span(*self._known_and_idle(start, end))
 
     def idle_seconds(self, start: float, end: float) -> float:
-        return self.between(start, end).idle
+        _, idle = self._known_and_idle(start, end)
+        return idle
 
     def idle_share(self, start: float, end: float) -> float | None:
-        known, idle = self.between(start, end)
+        known, idle = self._known_and_idle(start, end)
         return idle / known if known > 1e-3 else None
 
     def first_work_after(self, time: float) -> float | None:

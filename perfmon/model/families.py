@@ -1,8 +1,9 @@
 """Which processes are trainers, and which of their descendants are loader workers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 from perfmon.samples.processes import Process
 
@@ -20,6 +21,16 @@ class Family:
     @property
     def compilers(self) -> list[Process]:
         return [p for p in self.helpers if p.name in _COMPILERS or "compile_worker" in p.command]
+
+    def as_in(self, table: Mapping[int, Process]) -> "Family":
+        """The same members, with a later table's figures."""
+        workers = tuple([table[worker.pid] for worker in self.workers])
+        helpers = tuple([table[helper.pid] for helper in self.helpers])
+        return Family(table[self.trainer.pid], workers, helpers, self.guessed)
+
+
+# All that `find_families` may go by: while none of this changes, neither do the families.
+kinship = attrgetter("pid", "started", "parent", "name", "command", "watched")
 
 
 def is_fork_server(process: Process) -> bool:

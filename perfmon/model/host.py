@@ -20,6 +20,7 @@ class HostState:
         self.cores: deque[CoreTimes] = deque(maxlen=6)
         self.totals: deque[tuple[float, Host]] = deque(maxlen=2)
         self._shares: dict[bool, list[float | None]] = {}
+        self._busy: dict[tuple[frozenset[int], bool], float] = {}  # every rank asks for the same sums
 
     @property
     def latest(self) -> Host | None:
@@ -28,6 +29,7 @@ class HostState:
     def add_cores(self, cores: CoreTimes) -> None:
         self.cores.append(cores)
         self._shares.clear()
+        self._busy.clear()
 
     def forget(self) -> None:
         self._shares.clear()
@@ -54,7 +56,12 @@ class HostState:
 
     def busy_cores(self, among: Collection[int], *, smooth: bool = False) -> float | None:
         shares = self.core_shares(smooth=smooth)
-        return sum(shares[core] or 0.0 for core in among if core < len(shares)) if shares else None
+        if not shares:
+            return None
+        key = (frozenset(among), smooth)
+        if key not in self._busy:
+            self._busy[key] = sum(shares[core] or 0.0 for core in among if core < len(shares))
+        return self._busy[key]
 
     def allowed(self, job_cores: str | None) -> frozenset[int]:
         return parse_ranges(job_cores or (self.latest.allowed_cores if self.latest else ""))

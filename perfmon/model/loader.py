@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -86,7 +87,7 @@ class Loader:
         """The share of its time that the loop spent in these."""
         return sum(self.main.get(kind, 0.0) for kind in kinds)
 
-    @property
+    @cached_property
     def wait(self) -> float:
         """The share that the loop slept where it does when it waits for a batch."""
         if self.is_blind:

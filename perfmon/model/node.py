@@ -151,7 +151,10 @@ class NodeState:
     @property
     def job(self) -> Job | None:
         jobs = self.jobs[-1][1].jobs if self.jobs else ()
-        return next((job for job in jobs if job.id == self.wanted_job), jobs[0]) if jobs else None
+        for job in jobs:
+            if job.id == self.wanted_job:
+                return job
+        return jobs[0] if jobs else None
 
     @property
     def job_cores(self) -> str | None:
@@ -170,6 +173,14 @@ class NodeState:
         (then, earlier), now = self.jobs[0], self.jobs[-1][0]
         before = next((old.cpu_seconds for old in earlier.jobs if old.id == job.id), None)
         return rate(job.cpu_seconds, before, now - then)
+
+    def our_watched_cores(self) -> float:
+        """What those of our processes that are watched used over the last interval."""
+        ours = [pid for pid, process in self.processes.by_pid.items() if process.watched]
+        if self.job:
+            ours = list(filter(self.is_our_process, ours))
+        cpu = self.processes.cpu
+        return sum([cpu[pid] for pid in ours if pid in cpu])
 
     def is_our_process(self, pid: int) -> bool:
         """Whether it belongs to the job, or to what the user named. With neither, all are ours."""

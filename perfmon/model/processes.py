@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Set
 from typing import NamedTuple
 
-from perfmon.model.families import Family, find_families
+from perfmon.model.families import Family, find_families, kinship
 from perfmon.model.host import rate
 from perfmon.model.trainer import Resident, TimedWrites, Trainer
 from perfmon.samples.processes import Footprint, MpiSamples, Probes, Process, Processes, ProcessTimes
@@ -41,6 +41,7 @@ class ProcessState:
         self._times: deque[tuple[float, ProcessTimes]] = deque(maxlen=2)
         self._cpu: dict[int, float] | None = None
         self._holders: Set[int] = frozenset()
+        self._grouped_by: object = None  # what the families were last found from
         self._mpi: deque[tuple[float, MpiSamples]] = deque(maxlen=4)
 
     def born(self, process: Process) -> float:
@@ -79,7 +80,14 @@ class ProcessState:
 
     def _regroup(self) -> None:
         unseen = self.table.unseen if self.table else ()
-        families = find_families(self.by_pid.values(), self._holders - set(unseen))
+        holders = self._holders - set(unseen)
+        grouped_by = (holders, list(map(kinship, self.by_pid.values())))
+        if grouped_by == self._grouped_by:
+            for trainer in self.trainers.values():
+                trainer.family = trainer.family.as_in(self.by_pid)
+            return
+        self._grouped_by = grouped_by
+        families = find_families(self.by_pid.values(), holders)
         self.trainers = {pid: self._trainer_with(family) for pid, family in families.items()}
 
     def _trainer_with(self, family: Family) -> Trainer:

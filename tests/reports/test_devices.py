@@ -32,3 +32,8 @@ def test_each_gpu_of_a_mixed_node_has_its_own_label(record):
     labels = {each["id"]: each["label"] for each in data("report", path)["gpus"]}
     assert labels == {"GPU-0": "GPU 0", "GPU-amd0": "AMD 0"}
     assert "sim AMD 0 Simulated GPU" in words("report", path, "--full")
+
+
+def test_a_figure_that_the_model_drops_is_in_no_total(record):
+    path = record(lambda second, node: [Gpus((gpu(power_watts=3_700_000 if second == 50 else 300),))])
+    assert data("report", path)["mean_watts"] == pytest.approx(300)

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import cast
 
 from perfmon.model.devices import Device, Devices
+from perfmon.model.plausible import plausible_detail
 from perfmon.reports.figures import known, total
 from perfmon.reports.recorded.meters import Growth, Mean
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuDetails, Gpus, Tile, Tiles
@@ -56,7 +58,8 @@ class GpuTotals:
             return self.energy.total, self.energy.mean_rate
         return self.power.total, self.power.value
 
-    def add(self, time: float, gpu: Gpu, device: Device, longest: float) -> None:
+    def add(self, time: float, device: Device, longest: float) -> None:
+        gpu = cast(Gpu, device.reading)  # which lacks any impossible figure that the driver gave
         seconds = time - self.time
         self.latest, self.time, self.percent, self.label = gpu, time, device.percent, device.label
         if 0 < seconds <= longest:
@@ -125,7 +128,7 @@ class DeviceTotals:
             totals = self.gpus.get(gpu.id)
             if totals is None:
                 totals = self.gpus[gpu.id] = GpuTotals(gpu, time, time, frozenset(device.holders))
-            totals.add(time, gpu, device, longest)
+            totals.add(time, device, longest)
             if not totals.used:
                 totals.attribute(device, ours, unseen)
 
@@ -135,6 +138,8 @@ class DeviceTotals:
     def gpus_at_work(self) -> list[GpuTotals]:
         """Those that the run used, less any that did next to nothing beside one that worked."""
         used = [gpu for gpu in self.gpus.values() if gpu.used]
+        if all(gpu.busy.integral >= STRAY_PERCENT * gpu.busy.seconds for gpu in used):  # as nearly always
+            return used
         percents = [gpu.busy.value for gpu in used]
         least = min(STRAY_PERCENT, STRAY_SHARE_OF_BUSIEST * max(known(percents), default=0))
         return [
@@ -146,7 +151,7 @@ class DeviceTotals:
     def add_details(self, time: float, reading: GpuDetails, longest: float) -> None:
         seconds = min(longest, time - self._details_time) if self._details_time else 1.0
         self._details_time = time
-        for detail in reading.gpus:
+        for detail in map(plausible_detail, reading.gpus):
             if seconds > 0 and (totals := self.gpus.get(detail.id)):
                 pcie = total((detail.pcie_rx_bytes_per_second, detail.pcie_tx_bytes_per_second))
                 totals.pcie.add(detail.pcie_bytes_per_second if pcie is None else pcie, seconds)
@@ -174,4 +179,4 @@ class DeviceTotals:
                 totals.used = True
                 totals.busy.add(device.percent, reading.seconds)
                 for state, mean in totals.states.items():
-                    mean.add(getattr(tile, f"{state}_percent"), reading.seconds)
+                    mean.add(getattr(device.reading, f"{state}_percent"), reading.seconds)

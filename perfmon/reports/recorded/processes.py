@@ -105,10 +105,11 @@ class ProcessTotals:
         self.any_watched = True
         self.unshared |= len(processes) > 1 and not self._proportional
         self.command = self.command or min(processes, key=lambda process: process.started).command
-        self.ran_srun = self.ran_srun or any(process.name == "srun" for process in processes)
+        self.ran_srun = self.ran_srun or "srun" in {process.name for process in processes}
         lists = {process.cores for process in processes if process.cores}
+        quotas = {process.quota_cores or 0 for process in processes}
         if cores := len(frozenset().union(*map(parse_ranges, lists))):
-            self.cores = min(cores, max(process.quota_cores or 0 for process in processes) or cores)
+            self.cores = min(cores, max(quotas) or cores)
 
     def add_times(self, time: float, times: ProcessTimes) -> None:
         before = self._times
@@ -142,7 +143,7 @@ class ProcessTotals:
         if not self.watched:
             return None
         shared_out = sum(kib for pid, kib in self._proportional.items() if pid in self.watched) * 1024
-        return max(shared_out, *(process.resident_bytes for process in self.watched.values()))
+        return max(shared_out, max([process.resident_bytes for process in self.watched.values()]))
 
 
 def lineage(pid: int, processes: Mapping[int, Process]) -> Iterator[Process]:
