@@ -18,10 +18,14 @@ class Scheduler(Record, frozen=True):
     run_gpus_request: str = " --gpus-per-node={count}"  # follows it
     gibibytes: str = "G"
     mebibytes: str = "M"
+    binding: str | None = None  # how to give each task its cores, where asking for them does not
 
     def ask_for_cores(self, count: int) -> str:
         """For each task."""
         return self.cores_request.replace("{count}", str(count))
+
+    def bind_to_cores(self, count: int) -> str | None:
+        return self.binding and self.binding.replace("{count}", str(count))
 
     def ask_for_gpus(self, count: int) -> str:
         return self.gpus_request.replace("{count}", str(count))

@@ -31,12 +31,6 @@ def statuses(node):
     return {collector["name"]: collector["status"] for collector in node["collectors"]}
 
 
-def replace_tools(bench, tool, **settings):
-    for other in ("sntilestat", *READERS):
-        (bench.folder / other).unlink(missing_ok=True)
-    install(bench.folder, tool).configure(tool, **settings)
-
-
 @pytest.fixture(scope="module")
 def starved():
     """A real loader with one worker, whose device waits half of the time."""
@@ -48,34 +42,37 @@ def starved():
         yield bench, bench.train("one-worker-tiles", "--seconds", 240)
 
 
-@needs_torch
-@pytest.mark.parametrize(
-    ("tool", "settings", "device"),
-    [
-        ("amd-smi", {}, "GPU-00000000000000a0"),
-        ("xpu-smi", {}, "intel-0000:c0:00.0"),
-        ("xpu-smi", {"withheld": True}, None),
-        ("neuron-monitor", {}, "neuron-core-0"),
-        ("hl-smi", {}, "01P0-HL2080A0-15-SIMSIM-20-06-00"),
-    ],
-)
-def test_a_starved_loader_is_diagnosed(starved, tool, settings, device):
+def diagnosed(starved, tools, devices, **settings):
+    """The node, once the finding names that many devices. Each tool's first follows the loader."""
     bench, trainer = starved
-    replace_tools(bench, tool, **settings)
+    for other in ("sntilestat", *READERS):
+        (bench.folder / other).unlink(missing_ok=True)
+    for tool in tools:
+        install(bench.folder, tool).configure(tool, **settings)
     viewer = bench.start([*PERFMON, "--json", "--duration", "60"], stderr=subprocess.PIPE)
 
-    def named(node):
-        return [f for f in node["findings"] if (f["cause"], f["pids"]) == ("too-few-workers", [trainer.pid])]
+    def is_named(node):
+        found = [(f["cause"], f["pids"], len(f["devices"])) for f in node["findings"]]
+        return found == [("too-few-workers", [trainer.pid], devices)] and len(node["gpus"]) == 2 * len(tools)
 
-    node = node_when(viewer, named)
+    node = node_when(viewer, is_named)
     viewer.terminate()
-    held, spare = node["gpus"]
-    assert (node["verdict"]["state"], spare["state"], node["simulated"]) == ("stall", "free", True)
-    if device:
-        assert named(node)[0]["devices"] == [device] == [held["id"]]
-    else:
-        assert held["sm_percent"] is None
-        assert "CAP_PERFMON" in held["note"]
+    return node
+
+
+@needs_torch
+def test_a_starved_loader_is_diagnosed_through_every_tool(starved):
+    node = diagnosed(starved, READERS, devices=4)
+    assert [(gpu["vendor"], gpu["state"]) for gpu in node["gpus"]] == [
+        (vendor, state) for vendor in ("amd", "gaudi", "intel", "neuron") for state in ("stalled", "free")
+    ]
+    assert node["simulated"]
+
+
+@needs_torch
+def test_where_intel_withholds_utilisation_the_processes_tell(starved):
+    held, spare = diagnosed(starved, ["xpu-smi"], devices=0, withheld=True)["gpus"]
+    assert (held["sm_percent"], "CAP_PERFMON" in held["note"], spare["state"]) == (None, True, "free")
 
 
 def test_each_tool_fails_alone_and_recovers(tmp_path):

@@ -12,6 +12,7 @@ import pytest
 
 from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.jobs import collector as job_collector
+from perfmon.collectors.slurm.batch_system import SLURM
 from perfmon.collectors.slurm.collector import SlurmCollector
 from perfmon.collectors.slurm.members import Members
 from perfmon.units import GIB
@@ -68,6 +69,14 @@ def tree(tmp_path, fixtures, start, scontrol):
         return tmp_path / "cgroup", pids
 
     return build
+
+
+def test_the_users_running_jobs_are_listed(scontrol, tmp_path):
+    (tmp_path / "squeue").write_text(
+        f'#!/bin/sh\necho "$*" | grep -q user={os.getuid()} && printf "7\\n12\\n"'
+    )
+    (tmp_path / "squeue").chmod(0o755)
+    assert asyncio.run(SLURM.running_jobs()) == ["7", "12"]
 
 
 def jobs_in(mount, **settings):

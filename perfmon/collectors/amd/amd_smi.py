@@ -36,7 +36,7 @@ class AmdSmiCollector(Collector):
     def __init__(
         self, settings: Settings, board: LatestReadings, of_sysfs: Failover, own: Failover, sysfs: Path
     ) -> None:
-        """It stands in for sysfs through the first handover, and rocm-smi for it through the second."""
+        """It stands in for sysfs through the first failover, and rocm-smi for it through the second."""
         super().__init__(settings, board)
         self._of_sysfs, self._own, self._sysfs = of_sysfs, own, sysfs
         self._identities: Gpus | None = None

@@ -12,10 +12,11 @@ CONFIGURATION = "/etc/pbs.conf"
 JOB_ID = re.compile(r"[0-9]{1,12}(\[[0-9]{0,10}\])?(\.[\w.@-]{1,200})?", re.ASCII)
 WORDS = Scheduler(
     name="PBS",
-    cores_request="ncpus={count} for each rank in -l select, and mpiexec --depth={count} --cpu-bind depth",
+    cores_request="ncpus={count} for each task in -l select, and mpiexec --depth={count} --cpu-bind depth",
     gpus_request="ngpus={count} in -l select",
     run_request="-l select={nodes}:ncpus={node_cores}:mpiprocs={tasks}:mem={memory}",
     run_gpus_request=":ngpus={count}",
+    binding="mpiexec --depth={count} --cpu-bind depth",
     gibibytes="gb",
     mebibytes="mb",
 )

@@ -60,10 +60,14 @@ def _request(case: Case, job: Job, needed: int, wanted: int) -> str:
     """Under torchrun one task holds all of a node's ranks. The request is always more than the job has."""
     node = case.stall.node
     ranks = max(case.rivals, sum(map(node.is_our_process, node.processes.trainers)))
-    job_cores = len(parse_ranges(job.cores or ""))
+    job_cores = len(parse_ranges(job.cores or "")) or job.core_count or 0
     tasks = _tasks_on_node(job, job_cores)
     ranks_per_task = math.ceil(ranks / tasks)
     has = max(job.cores_per_task or 0, job_cores // tasks)
+    fair_share = min(has, has // ranks_per_task * case.rivals)  # of the ranks that are bound together
+    binding = job.scheduler.bind_to_cores(fair_share)
+    if binding and len(case.cores) < fair_share:
+        return f"The job has more cores than the ranks are bound to: launch with {binding}"
     each_rank = wanted if ranks_per_task == 1 else needed
     request = f"Ask for {job.scheduler.ask_for_cores(max(each_rank * ranks_per_task, has + 1))}"
     return request if ranks_per_task == 1 else f"{request} (each task runs {ranks_per_task} ranks)"

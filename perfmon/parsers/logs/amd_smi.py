@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perfmon.parsers import amd_smi
 from perfmon.parsers.logs.base import NodeLog
-from perfmon.parsers.logs.columns import IGNORED
+from perfmon.parsers.logs.columns import IGNORED, squashed
 from perfmon.parsers.logs.gpu_table import GpuTable
 from perfmon.parsers.logs.json_log import JsonLog
 from perfmon.parsers.nvidia_smi import FIGURES
@@ -34,7 +34,8 @@ _COLUMNS = {
     "gfx_0_max_clk": "clocks.max.sm",
     "mem_0_clk": "clocks.mem",
 }
-_OWN_WORDS = ("gfx", "socket_power", "used_vram")  # the other headings could be anyone's
+_SQUASHED = {squashed(heading): name for heading, name in _COLUMNS.items()}
+_OWN_WORDS = ("gfx", "socketpower", "visiblevram")  # the other headings could be anyone's
 
 
 class AmdSmiCsv(GpuTable):
@@ -43,11 +44,11 @@ class AmdSmiCsv(GpuTable):
 
     def column(self, heading: str) -> str:
         """It has some 150 other columns."""
-        return _COLUMNS.get(heading.strip().lower(), IGNORED) if heading else ""
+        return _SQUASHED.get(squashed(heading), IGNORED) if heading else ""
 
     def is_header(self, fields: Sequence[str], text: str) -> bool:
         has_figures = "index" in fields and not FIGURES.isdisjoint(fields)
-        return has_figures and any(word in text.lower() for word in _OWN_WORDS)
+        return has_figures and any(word in squashed(text) for word in _OWN_WORDS)
 
 
 class AmdSmiJson(JsonLog):

@@ -64,6 +64,11 @@ def unit_of(heading: str) -> str:
     return _UNIT_NAMES.get(unit, unit)
 
 
+def squashed(heading: str) -> str:
+    """Its letters and digits in lower case, so that `Vram Used` is `vram_used`."""
+    return re.sub(r"[\W_]", "", heading).lower()
+
+
 def gpu_of(heading: str) -> int | None:
     """In a table with columns for each GPU, as `gpu1_util`."""
     found = _ONE_OF_SEVERAL.search(heading)
