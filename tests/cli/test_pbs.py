@@ -1,19 +1,16 @@
 """The real command under a stand-in for PBS, with real processes and a real sshd."""
 
 import contextlib
-import importlib.util
 import json
-import re
 import subprocess
 
 import pytest
 
 from tests.rigs.commands import perfmon, python, refusal, started
-from tests.rigs.live_collectors import needs_compiler
 from tests.rigs.pbs import JOB, Server
 from tests.rigs.snapshots import is_live, until
 from tests.rigs.sshd import loopback_sshd
-from tests.rigs.workloads import PERFMON, bench_for
+from tests.rigs.workloads import PERFMON
 
 
 @pytest.fixture
@@ -60,26 +57,3 @@ def test_a_report_has_the_job_and_a_request_in_pbss_words(server, tmp_path):
     report = json.loads(perfmon("report", path, "--format", "json").stdout)
     assert report["cores"] == 1
     assert report["request"]["flags"].startswith("-l select=1:ncpus=1:mpiprocs=1:mem=")
-
-
-@needs_compiler
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
-def test_a_loader_on_one_core_gets_advice_in_pbss_words():
-    with contextlib.ExitStack() as stack:
-        bench = bench_for(stack, "one-core")
-        server = Server(bench.folder)
-        login = bench.environment | server.environment
-        bench.environment |= {"PBS_JOBID": JOB}
-        bench.train("one-core", "--seconds", 120)
-
-        def advice(given):
-            server.describe(cores=given)
-            viewer = bench.start([*PERFMON, "--json", "--duration", "60"], env=login)
-            findings = (f for line in viewer.stdout for f in json.loads(line)["nodes"][0]["findings"])
-            said = (finding["advice"] for finding in findings if finding["cause"] == "too-few-cores")
-            in_pbss_words = next(advice for advice in said if "mpiexec" in advice)
-            viewer.terminate()
-            return in_pbss_words
-
-        assert re.match(r"Ask for ncpus=(\d) .* mpiexec --depth=\1 --cpu-bind depth", advice(given=1))
-        assert "launch with mpiexec --depth=16 --cpu-bind depth" in advice(given=16)

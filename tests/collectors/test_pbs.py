@@ -1,16 +1,21 @@
 import asyncio
 import contextlib
 import os
+import re
 
 import pytest
+from msgspec.structs import replace
 
 from perfmon.collectors.base import Absent, LatestReadings, Settings
 from perfmon.collectors.batch_systems import system_of
 from perfmon.collectors.jobs import collector as job_collector
 from perfmon.collectors.pbs.batch_system import PBS, WORDS
 from perfmon.collectors.pbs.collector import PbsCollector
-from perfmon.samples.job import Scheduler
-from perfmon.units import GIB, MIB
+from perfmon.monitor import Monitor
+from perfmon.recording.reader import Recording
+from perfmon.samples.job import Job, Jobs, Scheduler
+from perfmon.samples.processes import Processes
+from perfmon.units import GIB, MIB, parse_ranges
 from tests.rigs.amd_sysfs import write
 from tests.rigs.commands import started
 from tests.rigs.pbs import JOB, Server
@@ -106,6 +111,8 @@ def test_cores_are_named_only_for_a_job_that_is_bound_to_them(server, start, tmp
     (unbound,) = read(tmp_path)
     os.sched_setaffinity(pid, {core})
     assert (unbound.cores, unbound.core_count, read(tmp_path)[0].cores) == (None, 1, str(core))
+    server.describe(cores=os.cpu_count())
+    assert len(parse_ranges(read(tmp_path)[0].cores)) == os.cpu_count()
 
 
 def test_what_a_finished_job_left_behind_is_no_job(server, start, tmp_path):
@@ -137,3 +144,21 @@ def test_an_id_with_a_server_is_pbss_and_its_jobs_are_listed(server):
 def test_a_request_is_in_each_schedulers_words():
     assert WORDS.ask_for_run(8, 60 * GIB, 4, 4, 2) == "-l select=2:ncpus=32:mpiprocs=4:mem=60gb:ngpus=4"
     assert Scheduler().ask_for_run(8, 300 * MIB, None, 4, 2) == "--cpus-per-task=8 --mem=300M"
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        (1, r"Ask for ncpus=(\d) for each task in -l select, and mpiexec --depth=\1 --cpu-bind depth;"),
+        (16, "The job has more cores than the ranks are bound to: launch with mpiexec --depth=16 "),
+    ],
+)
+def test_a_real_loader_on_one_core_gets_advice_in_pbss_words(fixtures, given, advice):
+    monitor = Monitor()
+    for sample in Recording(fixtures / "runs/one-core.jsonl.gz").samples():
+        monitor.add(sample)
+        if isinstance(sample.reading, Processes):
+            pids = tuple(process.pid for process in sample.reading.processes)
+            job = Job(JOB, pids=pids, core_count=given, scheduler=WORDS)
+            monitor.add(replace(sample, source="pbs", reading=Jobs((job,))))
+    assert re.match(advice, monitor.snapshot().nodes[0].findings[0].advice)

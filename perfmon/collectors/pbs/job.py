@@ -7,6 +7,7 @@ from perfmon.collectors.jobs.job import LocalJob
 from perfmon.collectors.jobs.members import JobMembers, allowed_cores
 from perfmon.collectors.pbs.batch_system import WORDS
 from perfmon.collectors.pbs.server import ask_server
+from perfmon.collectors.system import procfs
 from perfmon.parsers.pbs import PbsJob
 from perfmon.samples.job import Job
 from perfmon.units import format_ranges
@@ -52,11 +53,10 @@ class PbsNodeJob(LocalJob):
         given = self.granted.core_count
         if not given:
             return None
+        if given >= (os.cpu_count() or 1):  # however its launcher has bound the ranks
+            return procfs.read_text("/sys/devices/system/cpu/online").strip() or None
         allowed = allowed_cores(self.steps)
-        is_whole_node = given >= (os.cpu_count() or 1)
-        if allowed and (len(allowed) == given or is_whole_node):
-            return format_ranges(allowed)
-        return None
+        return format_ranges(allowed) if len(allowed) == given else None
 
 
 def _elapsed_seconds(job: PbsJob) -> float | None:
