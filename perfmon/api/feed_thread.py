@@ -12,6 +12,8 @@ from perfmon.samples import Sample
 
 T = TypeVar("T")
 
+WATCHER_SECONDS = 0.5  # one that takes longer waits for a child of the caller's own
+
 
 class FeedThread(Generic[T]):
     """`take` runs on that thread, may `offer` results, and returns True when it has had enough."""
@@ -29,16 +31,25 @@ class FeedThread(Generic[T]):
         self._thread = threading.Thread(target=self._run, name="perfmon", daemon=True)
 
     def __enter__(self) -> "FeedThread[T]":
-        self._thread.start()
+        try:
+            self._thread.start()
+        except KeyboardInterrupt:  # it waits for the thread, which then runs all the same
+            self._stop()
+            raise
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._stop()
+
+    def _stop(self) -> None:
         self._stop_wanted = True
         if self._loop:
             with contextlib.suppress(RuntimeError):  # it has already closed
                 self._loop.call_soon_threadsafe(self._stopping.set)
         # The garbage collector may close a forgotten generator on any thread, and at exit.
-        if self._thread is not threading.current_thread() and not sys.is_finalizing():
+        if self._thread is threading.current_thread() or sys.is_finalizing():
+            return
+        if self._thread.is_alive():
             self._thread.join()
 
     def offer(self, result: T) -> None:
@@ -57,11 +68,13 @@ class FeedThread(Generic[T]):
         return result
 
     def _run(self) -> None:
+        earlier = set(threading.enumerate())
         try:
             asyncio.run(self._follow())
         except Exception as error:
             self._failure = error
         finally:
+            _join_child_watchers(earlier)
             with self._changed:
                 self._finished = True
                 self._changed.notify()
@@ -70,3 +83,10 @@ class FeedThread(Generic[T]):
         self._loop = asyncio.get_running_loop()
         if not self._stop_wanted:
             self.ending = await run_feed(self._live, self._take, self._stopping)
+
+
+def _join_child_watchers(earlier: set[threading.Thread]) -> None:
+    """Before Python 3.12, asyncio waits for each child on a thread that outlives the child by a moment."""
+    for thread in set(threading.enumerate()) - earlier:
+        if "waitpid-" in thread.name and thread.is_alive():
+            thread.join(WATCHER_SECONDS)
