@@ -72,6 +72,9 @@ class Monitor:
             watched.diagnosis.suspicion for watched in self._nodes.values() if watched.diagnosis.suspicion
         ]
 
+    def node(self, name: str) -> NodeState:
+        return self._nodes[name].state
+
     def choose_job(self, job: str | None) -> None:
         self.job = job
         for node in self.nodes:
@@ -105,6 +108,13 @@ class Monitor:
         if self._charts:
             self._chart(missed)
         return True
+
+    def judge(self, node: NodeState, wall: float) -> None:
+        """In place of `add`, for a node whose samples are folded elsewhere. Call it at each of its ticks."""
+        watched = self._nodes.get(node.name) or self._admit(node.name)
+        watched.state = watched.diagnosis.node = node
+        self.now, self.wall = node.now, wall
+        self._diagnose()
 
     def _admit(self, name: str) -> _Watched:
         watched = self._nodes[name] = _Watched(name)

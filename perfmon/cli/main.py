@@ -10,12 +10,13 @@ import click
 from click.core import ParameterSource
 
 from perfmon.cli.log import log, log_option
+from perfmon.cli.on_finding import choose_on_finding, on_finding_options
 from perfmon.cli.options import choose_live, display_options, live_options
 from perfmon.errors import TOO_LARGE, PerfmonError
 from perfmon.text import plain
 
 # Each is the click command of that name in the module of that name, beside this one.
-SUBCOMMANDS = ("record", "replay", "demo", "run", "report", "compare", "stacks", "topo", "doctor")
+SUBCOMMANDS = ("record", "replay", "demo", "run", "report", "compare", "stacks", "export", "topo", "doctor")
 HIDDEN_SUBCOMMANDS = ("agent",)
 
 
@@ -48,6 +49,7 @@ class LazyGroup(click.Group):
 @display_options
 @click.option("--record", type=click.Path(path_type=Path), metavar="FILE", help="Also record to this file.")
 @click.option("--overwrite", is_flag=True, help="Let --record replace a file.")
+@on_finding_options
 @log_option
 @click.version_option(package_name="perfmon-tui", prog_name="perfmon")
 @click.pass_context
@@ -60,6 +62,8 @@ def perfmon(
     ascii_only: bool,
     record: Path | None,
     overwrite: bool,
+    on_finding: str | None,
+    after: float | None,
     **options: Any,
 ) -> None:
     """Show whether this node's accelerators are waiting, why, and what to change."""
@@ -84,6 +88,7 @@ def perfmon(
         overwrite=overwrite,
         skip_idle=skip_idle,
         ascii_only=ascii_only,
+        on_finding=choose_on_finding(on_finding, after),
     )
 
 

@@ -49,7 +49,7 @@ interval_option = click.option(
     metavar="SECONDS",
     help="Time between readings (default 1).",
 )
-process_options = _stack(
+_local_process_options = _stack(
     click.option(
         "-p",
         "--pid",
@@ -61,24 +61,27 @@ process_options = _stack(
     ),
     click.option("-u", "--user", metavar="NAME", help="Watch this user's processes."),
     click.option("--all", "everyone", is_flag=True, help="List everyone's processes."),
+)
+_remote_options = _stack(
     click.option("-j", "--job", metavar="ID", help="Follow every node of this Slurm or PBS job."),
     click.option("--hosts", metavar="LIST", help="Follow these hosts through ssh, such as 'gpu[01-04]'."),
 )
+process_options = _stack(_local_process_options, _remote_options)
 no_stacks_option = click.option(
     "--no-stacks", is_flag=True, help="Never read the job's Python stacks, which takes reading its memory."
 )
-live_options = _stack(
-    interval_option,
-    click.option(
-        "--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."
-    ),
-    process_options,
+_duration_option = click.option(
+    "--duration", type=Finite(0, min_open=True), metavar="SECONDS", help="Stop after this long."
+)
+_signal_options = _stack(
     click.option("--mpi", is_flag=True, help="Sample each MPI rank's time in MPI, with perf."),
     click.option(
         "--no-gpm", is_flag=True, help="Leave NVIDIA's GPM counters alone, as when DCGM needs them."
     ),
     no_stacks_option,
 )
+live_options = _stack(interval_option, _duration_option, process_options, _signal_options)
+local_options = _stack(interval_option, _duration_option, _local_process_options, _signal_options)
 display_options = _stack(
     click.option("--skip-idle", is_flag=True, help="Hide the GPUs and RDUs that nobody holds."),
     click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only."),

@@ -1,13 +1,15 @@
-"""`perfmon record`: samples to a file, with no screen and no diagnosis."""
+"""`perfmon record`: samples to a file, with no screen. It diagnoses only for --on-finding."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from perfmon.cli.headless import follow
-from perfmon.cli.options import choose_live, finish_recording, live_options, tell
+from perfmon.cli.on_finding import OnFinding, alerting, choose_on_finding, on_finding_options
+from perfmon.cli.options import Live, choose_live, finish_recording, live_options, tell
 from perfmon.cli.signals import uninterrupted
 from perfmon.errors import PerfmonError
 from perfmon.recording.recorder import Recorder
@@ -33,8 +35,17 @@ def _bytes(ctx: click.Context, param: click.Parameter, value: str | None) -> int
 @click.option(
     "--skip-idle", "--ascii", is_flag=True, hidden=True, expose_value=False
 )  # only a screen heeds them
-def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) -> None:
+@on_finding_options
+def record(
+    file: Path,
+    max_size: int | None,
+    overwrite: bool,
+    on_finding: str | None,
+    after: float | None,
+    **options: Any,
+) -> None:
     """Record to FILE with no screen, until stopped."""
+    choice = choose_on_finding(on_finding, after)
     live = choose_live(**options)
     recorder = Recorder()
     is_new = not os.path.lexists(file)
@@ -50,7 +61,7 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
         return recorder.capped
 
     try:
-        ending = follow(live, take)
+        ending = _follow_and_alert(live, take, choice) if choice else follow(live, take)
     except PerfmonError:
         if is_new and not recorder.has_readings:  # or it would stand in the way of a second try
             file.unlink(missing_ok=True)
@@ -65,3 +76,18 @@ def record(file: Path, max_size: int | None, overwrite: bool, **options: Any) ->
         tell(f"{file} has reached its cap, at {size(recorder.size_bytes)}")
     else:
         tell(ending)
+
+
+def _follow_and_alert(live: Live, record_sample: Callable[[Sample], bool], choice: OnFinding) -> str | None:
+    from perfmon.monitor import Monitor
+
+    monitor = Monitor()
+    with alerting(choice) as check:
+
+        def take(sample: Sample) -> bool:
+            is_full = record_sample(sample)
+            if monitor.add(sample):
+                check(monitor)
+            return is_full
+
+        return follow(live, take)

@@ -1,11 +1,14 @@
 """`perfmon` with no subcommand: the dashboard, or its snapshots as text or JSON."""
 
 import functools
+import subprocess
+import sys
 from pathlib import Path
 
 from perfmon.api.frames import LiveFrames
 from perfmon.cli import output
 from perfmon.cli.headless import follow
+from perfmon.cli.on_finding import OnFinding, alerting
 from perfmon.cli.options import Live, finish_recording, tell
 from perfmon.model.views import without_idle
 from perfmon.recording.recorder import Recorder
@@ -23,6 +26,7 @@ def watch(
     overwrite: bool,
     skip_idle: bool,
     ascii_only: bool,
+    on_finding: OnFinding | None = None,
 ) -> None:
     from perfmon.collectors.slurm.collector import is_extra_copy
 
@@ -34,15 +38,17 @@ def watch(
         recorder.start(record, overwrite=overwrite)
     try:
         if dashboard:
-            ending = _show(live, recorder, skip_idle, ascii_only)
+            ending = _show(live, recorder, skip_idle, ascii_only, on_finding)
         else:
-            ending = _print(live, recorder, once, as_json, skip_idle, ascii_only)
+            ending = _print(live, recorder, once, as_json, skip_idle, ascii_only, on_finding)
     finally:
         finish_recording(recorder)
     tell(ending)
 
 
-def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> str | None:
+def _show(
+    live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool, on_finding: OnFinding | None
+) -> str | None:
     from perfmon.collectors.stacks.dump import python_stack
     from perfmon.feeds.playback import LivePlayback
     from perfmon.ui.frame import Choices
@@ -57,7 +63,10 @@ def _show(live: Live, recorder: Recorder, skip_idle: bool, ascii_only: bool) -> 
         stack=python_stack if live.settings.stacks and not live.remote else None,
         ask_for_stacks=functools.partial(_ask_for_stacks, live) if live.settings.stacks else None,
     )
-    return run_dashboard(session, live.duration)
+    silent = subprocess.DEVNULL  # the command's output would be written over the screen
+    with alerting(on_finding, complain=session.complaints.append, stdout=silent, stderr=silent) as check:
+        session.playback.on_present.append(check)
+        return run_dashboard(session, live.duration)
 
 
 def _look_closely(live: Live, always_mpi: bool, loaders: bool, ranks: bool) -> None:
@@ -75,10 +84,11 @@ def _print(
     as_json: bool,
     skip_idle: bool,
     ascii_only: bool,
+    on_finding: OnFinding | None,
 ) -> str | None:
     """A stream of snapshots, or one: at the end of the run, or else as soon as there is a verdict."""
     stream = as_json and not once
-    endless = not once and (as_json or recorder.path is not None)
+    endless = not once and (as_json or recorder.path is not None or on_finding is not None)
     frames = LiveFrames(live)
     monitor = frames.monitor
     printed = 0
@@ -88,6 +98,7 @@ def _print(
         recorder.add(sample)
         if not frames.add(sample):
             return False
+        check(monitor)
         if stream:
             output.print_json(without_idle(monitor.snapshot(), skip_idle))
             printed += 1
@@ -95,7 +106,8 @@ def _print(
             return False
         return frames.has_verdict()
 
-    ending = follow(live, take)
+    with alerting(on_finding, stdout=sys.stderr) as check:  # standard output is for the snapshots
+        ending = follow(live, take)
     if not printed and frames.count:
         snapshot = without_idle(monitor.snapshot(), skip_idle)
         if as_json:

@@ -34,6 +34,7 @@ class Settings:
     stacks: bool = True  # whether the job's memory may be read at all
     profile: bool = False  # sample the trainers' stacks all the time, stalled or not
     dump_stacks: bool = False  # read every rank's stack, every few seconds
+    every_job: bool = False  # follow all users' jobs, and not only this one's
 
 
 class LatestReadings:

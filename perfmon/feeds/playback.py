@@ -31,6 +31,7 @@ class Playback:
         self.looping = False
         self.position = start or 0.0
         self.on_frame: Callable[[], None] = lambda: None
+        self.on_present: list[Callable[[Monitor], None]] = []  # at each live tick, wherever the playhead is
         self._player: Player | None = None
         self._survey = Survey(source)
         self._surveyed = False
@@ -234,6 +235,8 @@ class LivePlayback(Playback):
         self._recorder.add(sample)
         if self._present.add(sample):
             self.stalls.note(self._present)
+            for listener in self.on_present:
+                listener(self._present)
             if self.following:
                 self.position = self._present.now
                 self.on_frame()

@@ -1,5 +1,6 @@
 """Everything that is known about one node, folded from its samples."""
 
+import copy
 from collections import deque
 from functools import lru_cache
 
@@ -132,6 +133,14 @@ class NodeState:
             presumed = pair(unseen, [each for each in self.processes.candidates() if each.pid not in named])
         for device in devices:
             device.presumed_holder = presumed.get(device.id)
+
+    def as_seen_by(self, job: Job | None) -> "NodeState":
+        """The node as if that were its only job. It shares the readings, and is good until the next."""
+        view = copy.copy(self)
+        view.jobs = self.jobs.copy() if job else deque()
+        if job:
+            view.jobs[-1] = (self.jobs[-1][0], Jobs((job,)))
+        return view
 
     def silent_sources(self) -> list[str]:
         """The sources of accelerators that are still being waited for. A driver may take seconds to wake."""

@@ -18,6 +18,7 @@ from textual.widgets import Input
 from perfmon.causes import Cause
 from perfmon.errors import PerfmonError
 from perfmon.moments import find_moment
+from perfmon.monitor import Monitor
 from perfmon.text import plain
 from perfmon.ui import actions, quiz, themes
 from perfmon.ui.driver import Terminal
@@ -68,6 +69,7 @@ class PerfmonApp(App[None]):
         self.copied: str | None = None
         self.animation_level = "none"
         self._is_frame_due = False
+        self._was_hung = False
         self._told: set[object] = set()
         self._footer_state: object = None
         for theme in themes.THEMES.values():
@@ -86,6 +88,7 @@ class PerfmonApp(App[None]):
 
     async def on_main_screen_mounted(self) -> None:
         self.playback.on_frame = self.request_frame
+        self.playback.on_present.append(self._ring_if_newly_hung)
         await self._update()
 
     # Frames
@@ -106,6 +109,8 @@ class PerfmonApp(App[None]):
         self._is_frame_due = False
         await self.main.update_frame()
         self._tell_news()
+        if not (self.playback.live or self.playback.paused or self.session.quizzing):
+            self._ring_if_newly_hung(self.playback.monitor)
         footer_state = self._availability()
         if footer_state != self._footer_state:  # the footer is rebuilt for it, which is slow
             self._footer_state = footer_state
@@ -119,6 +124,14 @@ class PerfmonApp(App[None]):
         if notice and frame and frame.time - notice[0] < NOTICE_SECONDS and notice not in self._told:
             self._told.add(notice)
             self.tell(notice[1])
+        while self.session.complaints:
+            self.tell(self.session.complaints.pop(0))
+
+    def _ring_if_newly_hung(self, monitor: Monitor) -> None:
+        is_hung = any(episode.cause == Cause.HANG for episode in monitor.ledger.standing)
+        if is_hung and not self._was_hung:
+            self.bell()
+        self._was_hung = is_hung
 
     def tell(self, news: str | None) -> None:
         if news:

@@ -24,6 +24,7 @@ class Session:
     stack: Callable[[int], Awaitable[str]] | None = None  # reads the Python stack of a process
     # Asks for profiles, and for every rank's stack. None in a replay, and with --no-stacks.
     ask_for_stacks: Callable[[bool, bool], None] | None = None
+    complaints: list[str] = field(default_factory=list)  # to be shown; any thread may add one
 
     def true_frame(self, *, ranks: bool = False) -> Frame | None:
         """None before the first readings. Only with `ranks` do the other nodes list any processes."""

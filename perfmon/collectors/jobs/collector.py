@@ -37,7 +37,7 @@ class JobCollector(Collector):
 
     @abstractmethod
     def _search(self, uid: int | None) -> None:
-        """Bring `_jobs` up to date with that user's jobs, or raise Absent. It runs on a thread."""
+        """Bring `_jobs` up to date with that user's jobs (None is everyone), or raise Absent. On a thread."""
 
     async def read(self) -> Sequence[AnyReading]:
         now, last_pid = time.monotonic(), procfs.last_pid()
@@ -73,7 +73,10 @@ class JobCollector(Collector):
         self._due = 0.0
 
     def _search_for_user(self) -> None:
-        self._search(user_id(self.settings.user) if self.settings.user else os.getuid())
+        if self.settings.every_job:
+            self._search(None)
+        else:
+            self._search(user_id(self.settings.user) if self.settings.user else os.getuid())
 
     async def _ask_about_new_jobs(self) -> None:
         for job_id in self._questions.keys() - self._jobs.keys():

@@ -48,14 +48,14 @@ class EnvironmentScan(ABC):
         """By the process's environment."""
 
     def jobs(self, uid: int | None) -> dict[str, dict[int, str]]:
-        """By job: each of that user's processes, and its step."""
+        """By job: each of that user's processes (None is everyone), and its step."""
         known, self._places = self._places, {}
         jobs: dict[str, dict[int, str]] = {}
         young = []
         for pid in sorted(all_pids()):
             if pid in known:
                 self._places[pid] = known[pid]
-            elif procfs.owner(pid) == uid and (stat := procfs.stat(pid)):
+            elif uid in (None, procfs.owner(pid)) and (stat := procfs.stat(pid)):
                 # A process that set its own title has no environment left to read.
                 self._places[pid] = self._place(pid) or self._places.get(stat.parent)
                 if procfs.uptime() - stat.started < SETTLED_SECONDS:

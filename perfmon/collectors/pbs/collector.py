@@ -43,7 +43,7 @@ class PbsCollector(JobCollector):
         for name, cgroup in self._cgroups():
             inside = cgroup.steps()
             job_id = _job_of(name, inside, marked)
-            is_users = any(procfs.owner(pid) == uid for pid in inside)
+            is_users = any(uid in (None, procfs.owner(pid)) for pid in inside)
             if not JOB_ID.fullmatch(job_id) or not (is_users or job_id == self.settings.job):
                 continue
             # A launcher that goes through ssh starts ranks outside the cgroup, whose counts then miss them.

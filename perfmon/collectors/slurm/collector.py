@@ -46,7 +46,7 @@ class SlurmCollector(JobCollector):
     def _search(self, uid: int | None) -> None:
         jobs = {}
         for found in self._cgroups.jobs():
-            if found.uid == uid or found.id == self.settings.job:
+            if uid in (None, found.uid) or found.id == self.settings.job:
                 job = jobs[found.id] = self._jobs.get(found.id) or NodeJob(found.id, self._node)
                 job.cgroup = found.cgroup
         if not jobs and ("SLURM_JOB_ID" in os.environ or shutil.which("scontrol")):
