@@ -74,7 +74,7 @@ class PerfmonApp(App[None]):
         self._footer_state: object = None
         for theme in themes.THEMES.values():
             self.register_theme(theme)
-        self.theme = self._remembered_theme = themes.remembered_theme()
+        self.theme = self.remembered_theme = themes.remembered_theme()
         for name in BUILTIN_THEMES:
             self.unregister_theme(name)
 
@@ -138,8 +138,8 @@ class PerfmonApp(App[None]):
             self.notify(plain(news), markup=False)
 
     def _remember_theme(self, theme: Theme) -> None:
-        if theme.name != self._remembered_theme:
-            self._remembered_theme = theme.name
+        if theme.name != self.remembered_theme:
+            self.remembered_theme = theme.name
             themes.remember_theme(theme.name)
 
     # Which actions can be taken

@@ -52,6 +52,10 @@ TERMINAL = Theme(
         "primary-deep": "ansi_bright_blue",
         "ansi-background": "ansi_default",
         "ansi-foreground": "ansi_default",
+        "block-cursor-background": "ansi_magenta",
+        "block-cursor-foreground": "ansi_bright_white",
+        "block-cursor-blurred-background": "ansi_magenta",
+        "block-cursor-blurred-foreground": "ansi_bright_white",
         "input-cursor-background": "ansi_default",
         "input-cursor-foreground": "ansi_default",
         "input-cursor-text-style": "reverse",
@@ -116,7 +120,8 @@ THEMES = {theme.name: theme for theme in (TERMINAL, DARK, LIGHT, COLOUR_BLIND)}
 @cache
 def line_styles(theme_name: str) -> dict[str, Style]:
     """`STYLES` as the Line API takes them."""
-    variables = THEMES[theme_name].to_color_system().generate()
+    theme = THEMES[theme_name]
+    variables = theme.to_color_system().generate() | theme.variables
 
     def colour(variable: str) -> Color:
         return Color.parse(variables[variable])

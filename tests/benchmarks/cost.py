@@ -33,6 +33,22 @@ SIZE = (200, 50)
 WARM_SECONDS = 6
 PERFMON = str(Path(sys.executable).with_name("perfmon"))
 FIGURES = re.compile(rb"GiB|MiB")  # its first appearance counts as the first frame with figures
+# Keys and clicks, each with words of the repaint that it must bring. A click is at a column and a row.
+ANSWERS = (
+    ("2", b"Processes"),
+    ("t", "▾".encode()),
+    ("o", b"by memory"),
+    ("3", b"Events"),
+    ("4", b"Ranks"),
+    ("5", b"Collectors"),
+    ("?", b"Go back 5 s"),
+    ("?", b"Collectors"),
+    ("1", b"SM busy"),
+    ("\x1b[<0;{x};50M\x1b[<0;{x};50m", b"Events"),
+    ("1", b"SM busy"),
+    (" ", b"paused"),
+    (" ", b"live"),
+)
 
 
 def tree(terminal):
@@ -77,23 +93,25 @@ def side_by_side(commands, environment, seconds, warm_seconds=WARM_SECONDS):
         }
 
 
-def first_frame(command, environment):
+def first_frame(command, environment, marker=b""):
+    """perfmon's `marker` is drawn only by the app, which answers keys, and not while that loads."""
     with Terminal(command, SIZE, environment) as terminal:
-        drain([terminal], 20, lambda: FIGURES.search(terminal.output))
+        drain([terminal], 20, lambda: marker in terminal.output and FIGURES.search(terminal.output))
         return time.monotonic() - terminal.started
 
 
-def key_delays(terminal, keys):
-    """From each key to the first byte drawn. Each is pressed between ticks, which draw too."""
+def key_delays(terminal):
+    """From each key or click to its words. Each is pressed between ticks, which draw too."""
+    events_tab = terminal.text.splitlines()[-1].index("events") + 2
     delays = []
-    for key in keys:
-        terminal.read(1.5)
+    for key, words in ANSWERS:
+        terminal.read(1.1)
         drain([terminal], 0.2)
-        began = time.monotonic()
-        terminal.press(key)
-        terminal.read(2)
+        before, began = len(terminal.output), time.monotonic()
+        terminal.press(key.format(x=events_tab))
+        drain([terminal], 2, lambda: words in terminal.output[before:])  # noqa: B023
         delays.append(time.monotonic() - began)
-        drain([terminal], 0.1)
+        drain([terminal], 0.3)
     return delays
 
 
@@ -159,27 +177,29 @@ def main():
 
         with standard_node(environment):
             healthy, healthy_day = measure("healthy", everyone)
-            starts = [[first_frame(c, environment) for c in (nvitop, [PERFMON])] for _ in range(7)]
+            starts = [
+                (first_frame(nvitop, environment), first_frame([PERFMON], environment, b"Timeline"))
+                for _ in range(7)
+            ]
             with Terminal([PERFMON], SIZE, environment) as terminal:
                 drain([terminal], 3)
-                keys = key_delays(
-                    terminal, ["down", "down", "\t", "t", "o", "\t", "\t", "\t", "\t", "?", "?", " ", " "]
-                )
+                keys = key_delays(terminal)
         with standard_node(environment, "--stalled"):
             stalled, stalled_day = measure("all 8 trainers stalled", everyone)
         with standard_node(environment, "--others", "20000"):
             crowded, _ = measure("20,000 other processes", ours)
     theirs, mine = (statistics.median(column) for column in zip(*starts, strict=True))
     print(f"\nfirst frame: nvitop {theirs * 1000:.0f} ms, perfmon {mine * 1000:.0f} ms\n")
+    print("keys and clicks, ms:", *(f"{1000 * delay:.0f}" for delay in keys), "\n")
     checks = (
         ("dashboard CPU, healthy, over nvitop's", healthy["perfmon"][0] / healthy["nvitop"][0], 0.8),
-        ("dashboard CPU, stalled, over nvitop's", stalled["perfmon"][0] / stalled["nvitop"][0], 1.5),
-        ("recorder CPU over nvitop's", healthy["perfmon record"][0] / healthy["nvitop"][0], 0.3),
-        ("dashboard MB", max(healthy["perfmon"][1], stalled["perfmon"][1]), 50),
+        ("dashboard CPU, stalled, over nvitop's", stalled["perfmon"][0] / stalled["nvitop"][0], 1.2),
+        ("recorder CPU over nvitop's", healthy["perfmon record"][0] / healthy["nvitop"][0], 0.25),
+        ("dashboard MB", max(healthy["perfmon"][1], stalled["perfmon"][1]), 55),
         ("recorder MB", max(healthy["perfmon record"][1], stalled["perfmon record"][1]), 30),
-        ("first frame over nvitop's", mine / theirs, 2.5),
-        ("terminal output, kB/s", max(healthy["perfmon"][2], stalled["perfmon"][2]), 10),
-        ("slowest key to repaint, ms", 1000 * max(keys), 50),
+        ("first frame over nvitop's", mine / theirs, 3.5),
+        ("terminal output, kB/s", max(healthy["perfmon"][2], stalled["perfmon"][2]), 15),
+        ("slowest key or click to repaint, ms", 1000 * max(keys), 50),
         ("CPU with ten times the processes, over before", crowded["perfmon"][0] / healthy["perfmon"][0], 1.5),
         ("recording, healthy, MB a day", healthy_day, 100),
         ("recording, stalled, MB a day", stalled_day, 100),

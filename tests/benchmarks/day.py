@@ -12,7 +12,8 @@ import psutil
 
 from perfmon.feeds.playback import LivePlayback
 from perfmon.recording.recorder import Recorder
-from perfmon._retired.ui.controls import Controls
+from perfmon.ui.session import Session
+from tests.rigs.screens import dashboard
 from tests.rigs.standard_node import SimulatedNode
 
 HOURS = 24
@@ -28,14 +29,17 @@ def main():
         for second, samples in enumerate(node.rounds(HOURS * 3600), 1):
             for sample in samples:
                 sink(sample)
-            if second % 20 == 0:
-                controls.draw(200, 50)
+            if second % 60 == 0:
+                await asyncio.sleep(0.02)  # the app draws meanwhile
             if second % 3600 == 0:
                 resident.append(psutil.Process().memory_info().rss / 1e6)
 
-    playback = LivePlayback(feed, Recorder(keep_seconds=3600))
-    controls = Controls(playback)
-    asyncio.run(playback.run())
+    async def watch():
+        playback = LivePlayback(feed, Recorder(keep_seconds=3600))
+        async with dashboard(Session(playback), (200, 50)):
+            await playback.run()
+
+    asyncio.run(watch())
     print("MB after each hour:", " ".join(f"{megabytes:.1f}" for megabytes in resident))
     sys.exit(resident[-1] - resident[1] > 2)
 

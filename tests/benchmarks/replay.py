@@ -28,7 +28,7 @@ def seek_seconds(terminal, offset):
     terminal.wait_for(f": {offset}")
     before, began = len(terminal.output), time.monotonic()
     terminal.press("\r")
-    drain([terminal], 10, lambda: b"quit" in terminal.output[before:])  # the keys take the prompt's place
+    drain([terminal], 10, lambda: "◆".encode() in terminal.output[before:])  # the scrubber has moved
     took = time.monotonic() - began
     terminal.wait_for(f"{stopwatch(offset)} ")
     return took

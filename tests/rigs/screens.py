@@ -95,7 +95,7 @@ class User:
 async def dashboard(session, size=(120, 40), theme=None):
     app = PerfmonApp(session)
     if theme:
-        app.theme = theme
+        app.theme = app.remembered_theme = theme  # as if it had been chosen before
     async with app.run_test(size=size, notifications=True, tooltips=True) as pilot:
         user = User(pilot)
         await user.settle()
