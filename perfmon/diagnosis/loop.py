@@ -72,7 +72,9 @@ def _awaits_input(trainer: Trainer, loader: Loader, idle: float) -> bool:
     if loader.loop_in(Wait.INPUT) >= MOSTLY * idle:
         return bool(sockets.listening) or not sockets.outgoing  # else it is a client, written with asyncio
     if loader.loop_in(Wait.CHILD) >= MOSTLY * idle:
-        return not family.helpers and not family.trainer.distributed  # then the pipe is its standard input
+        # With no child and nothing arriving, the pipe is its standard input.
+        is_alone = not family.helpers and not family.trainer.distributed
+        return is_alone and loader.loop_wakeups < SERVER_WAKEUPS
     if not sockets.listening or (has_named_workers and not loader.is_blind):
         return False
     return _is_server(trainer, loader, sockets, idle)

@@ -18,7 +18,7 @@ from perfmon.units import parse_ranges
 
 DECISIVE_SECONDS = 3.5  # of probes, after which the rules seldom change their mind
 DECISIVE_CORE_READINGS = 3
-FIRST_SPIN_READINGS = 5  # by then a hang is suspected, or the processes have shown steps
+FIRST_READINGS = 5  # by then a hang is suspected, or the processes have shown steps
 
 
 class Holder(NamedTuple):
@@ -92,10 +92,11 @@ class NodeDiagnosis:
         """The devices that are idle or spin, and have been watched too briefly to say why."""
         devices = []
         for watch in self.watches.values():
-            readings = len(watch.device.readings)
-            is_spinning = watch.device.spins and watch.device.held and readings < FIRST_SPIN_READINGS
-            if is_spinning or (watch.since and readings < 2):
-                devices.append(watch.device)
+            device = watch.device
+            if len(device.readings) >= FIRST_READINGS or not device.held:
+                continue
+            if device.spins or watch.has_idled or (watch.since and len(device.readings) < 2):
+                devices.append(device)
         return devices
 
     def is_undecided(self) -> bool:

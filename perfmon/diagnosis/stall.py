@@ -14,6 +14,7 @@ CALM_SHARE, MILD_SHARE, LULL_SECONDS = 0.12, 0.17, 20.0
 # A smaller loss gets its cause too, if it is steady: each half of this window must lose the least share.
 MILD_WINDOW, LEAST_MILD_SECONDS = 14.0, 8.0
 MILD_LOSS_SHARE, LEAST_MILD_LOSS_SHARE = 0.1, 0.08
+STEADY_PAUSES = 3  # in that window; fewer are left to the rules for pauses
 LOSS_WINDOW = 10.0  # over which the share that it costs is given
 WARM_SECONDS = 1.5  # of work, before which a pause is still start-up
 WARM_SPAN = 2.5  # or this long doing a little work again and again
@@ -95,7 +96,9 @@ class StallWatch:
             is_even = (
                 min(halves) >= LEAST_MILD_LOSS_SHARE and max(halves) < STEADY_SHARE + LEAST_MILD_LOSS_SHARE
             )
-            if is_even and mean >= MILD_LOSS_SHARE:
+            pauses = [dip for dip in activity.dips if dip.end > start and dip.seconds >= PAUSE_SECONDS]
+            may_be_periodic = 0 < len(pauses) < STEADY_PAUSES
+            if is_even and mean >= MILD_LOSS_SHARE and not may_be_periodic:
                 self.mild_since = start
 
     def _is_steady(self, known_seconds: float) -> bool:
@@ -200,6 +203,11 @@ class StallWatch:
             if dip.start <= time <= dip.end:
                 return max(earliest, dip.start)
         return time
+
+    @property
+    def has_idled(self) -> bool:
+        """It works now, but has lost as much as a stall would: it may be between two pauses."""
+        return self.warm and self.since is None and self._share(MILD_WINDOW) >= STEADY_SHARE
 
     def lost_share(self) -> float:
         activity = self.device.activity
