@@ -103,7 +103,7 @@ class Reports:
             memory_used_bytes=used_bytes,
             memory_total_bytes=total_bytes and max(total_bytes, used_bytes or 0),
             processes=processes,
-            vacant=not holders and not any(runtime.error for runtime in runtimes),
+            vacant=not (holders or any(percents)) and not any(runtime.error for runtime in runtimes),
         )
 
 

@@ -107,7 +107,8 @@ def test_several_jobs_on_a_node_and_none_on_the_login_node(cluster):
 def test_extra_copies_know_that_they_are(cluster):
     job = train(cluster, "-N2", tasks=4)
     program = (
-        "from perfmon.collectors.slurm import *; is_extra_copy() or open(os.environ['SLURM_PROCID'], 'x')"
+        "import os; from perfmon.collectors.slurm.collector import is_extra_copy;"
+        "is_extra_copy() or open(os.environ['SLURM_PROCID'], 'x')"
     )
     copies = ["srun", f"--jobid={job}", "--overlap", "-n4", sys.executable, "-c", program]
 
