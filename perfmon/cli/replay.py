@@ -9,6 +9,7 @@ import click
 from perfmon.api.replays import fold
 from perfmon.cli import output
 from perfmon.cli.options import Finite, columns_option, display_options, tell
+from perfmon.cli.progress import ProgressBar
 from perfmon.feeds.files import open_source
 from perfmon.lessons.captions import Captions, captions_beside
 from perfmon.model.views import without_idle
@@ -38,7 +39,8 @@ def replay_options(command: Callable[..., None]) -> Callable[..., None]:
 @columns_option
 def replay(files: Sequence[Path], columns: Sequence[str] | None = None, **options: Any) -> None:
     """Play recordings, or a vendor tool's saved output."""
-    source = open_source(files, columns, lazily=True)
+    with ProgressBar():
+        source = open_source(files, columns, lazily=not options["start"])
     play(source, captions_beside(files[0]), **options)
 
 

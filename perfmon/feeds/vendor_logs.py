@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import TextIO
 from perfmon.errors import PerfmonError
 from perfmon.moments import DATELESS_SECONDS
 from perfmon.parsers.job_output import Line, make_line
+from perfmon.parsers.logs.base import LogReader
 from perfmon.parsers.logs.clock import timed_samples
 from perfmon.parsers.logs.formats import FORMATS
 from perfmon.parsers.logs.notes import Notes
@@ -36,9 +37,10 @@ class LogFile:
         """`node` tells it from the other files of a run. Without one, it stands under the file's name."""
         self.path = path
         self._columns, self._node = columns, node
+        self._format: type[LogReader] | None = None  # once a pass has found it
         self._span: tuple[float, float] | None = None
 
-    def samples(self, since: float | None = None) -> Iterator[Sample]:
+    def samples(self, since: float | None = None) -> Generator[Sample, None, None]:
         """The note of what was not read, if there is one, comes before the last Tick."""
         with self._opened() as file:
             samples, notes = self._parse(_lines(file))
@@ -58,35 +60,41 @@ class LogFile:
     def span(self) -> tuple[float, float]:
         """A long log's is read from its two ends or, if they have no dates, estimated from its size."""
         if self._span is None:
-            self._span = self._span_by_ends() or self._span_by_reading()
+            self._span = self._find_span()
         return self._span
 
-    def _span_by_reading(self) -> tuple[float, float]:
-        samples = self.samples()
-        first = next(samples)
-        return first.time, deque(chain([first], samples), maxlen=1)[0].time
+    def _find_span(self) -> tuple[float, float]:
+        with contextlib.closing(self.samples()) as samples:
+            first = next(samples)
+            return self._span_by_ends() or (first.time, deque(chain([first], samples), maxlen=1)[0].time)
 
     def _span_by_ends(self) -> tuple[float, float] | None:
         with self._opened() as file:
             size = os.fstat(file.fileno()).st_size
             if size < 8 * END_BYTES:
                 return None
-            head: list[Line] = []
-            lines = _lines(file)
-            times: list[float] = []
-            while len(set(times)) < 3:  # a job may print much before its first reading
-                more = list(islice(lines, max(len(head), 200)))
-                if not more or len(head) > LINES_TO_RECOGNISE:
-                    return None
-                head += more
-                times = [sample.time for sample in self._try_to_parse(head)]
+            head, times = self._first_times(_lines(file))
             tail = os.pread(file.fileno(), END_BYTES, size - END_BYTES).decode(errors="replace")
-        first = times[0]
-        rest = [make_line(0, text + "\n") for text in tail.splitlines()[1:-1]]
-        last = self._try_to_parse(head + rest)[-1:]
-        if last and last[0].wall > DATELESS_SECONDS and last[0].time - times[-1] > len(rest):
-            return first, last[0].time
-        return first, first + (times[-1] - first) * size / sum(len(line.text) + 1 for line in head)
+        if not times:
+            return None
+        first, reached = times[0], times[-1]
+        rest = [make_line(0, text + "\n") for text in tail.replace("\r", "").split("\n")[1:-1]]
+        samples = self._try_to_parse(head + rest)
+        # With no dates in it, the tail only adds an interval or less for each of its lines.
+        if samples and samples[-1].wall > DATELESS_SECONDS and samples[-1].time - reached > len(rest):
+            return first, samples[-1].time
+        return first, first + (reached - first) * size / sum(len(line.text) + 1 for line in head)
+
+    def _first_times(self, lines: Iterator[Line]) -> tuple[list[Line], list[float]]:
+        """Enough lines for several intervals, and their times. A job may print much before its first."""
+        head: list[Line] = []
+        while len(head) < 2 * LINES_TO_RECOGNISE and (more := list(islice(lines, max(len(head), 4)))):
+            head += more
+            if sum(len(line.text) for line in head) >= END_BYTES:
+                times = sorted({sample.time for sample in self._try_to_parse(head)})
+                if len(times) > 2:
+                    return head, times
+        return head, []
 
     def _try_to_parse(self, lines: Sequence[Line]) -> list[Sample]:
         """What is wrong with the file is told by the pass over all of it."""
@@ -99,7 +107,8 @@ class LogFile:
         first = next((line for line in lines if line.text.strip()), None)
         if first is None:
             raise PerfmonError("the file is empty")
-        log = Log(chain([first], lines), self._columns, f"{self._node} " if self._node else "")
+        log = Log(chain([first], lines), self._columns, f"{self._node} " if self._node else "", self._format)
+        self._format = log.format or self._format
         return timed_samples(log.intervals(), self._node or self.path.stem, log.notes), log.notes
 
     @contextlib.contextmanager

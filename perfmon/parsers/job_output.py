@@ -10,7 +10,7 @@ from perfmon.parsers.values import without_colours
 
 # "3: " from srun -l, "[1,3]<stdout>:" from mpirun --tag-output, and "gpu01: " from pdsh and clush.
 _LABEL = re.compile(
-    r" {0,5}(\d{1,6}):(?: |$)|\[[^\s,]{1,60},(\d{1,6})\]<std(?:out|err)>: ?|([A-Za-z][\w.-]{0,62}): "
+    r"\"? {0,5}(\d{1,6}):(?: |$)|\[[^\s,]{1,60},(\d{1,6})\]<std(?:out|err)>: ?|([A-Za-z][\w.-]{0,62}): "
 )
 
 
@@ -43,7 +43,8 @@ def split_label(line: Line) -> tuple[str | None, Line]:
     label = _LABEL.match(line.text)
     if label is None:
         return None, line
-    return label[1] or label[2] or label[3], type(line)(line.number, line.text[label.end() :])
+    quote = '"' if label[0].startswith('"') else ""  # of a spreadsheet's first cell
+    return label[1] or label[2] or label[3], type(line)(line.number, quote + line.text[label.end() :])
 
 
 def unlabelled_lines(text: str) -> Iterator[Line]:

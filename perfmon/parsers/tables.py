@@ -67,7 +67,8 @@ def find_header(
 ) -> Header | None:
     """The line as a header, if its normalised names fit with one of the delimiters."""
     text = line.text[:LONGEST_HEADER]
-    for delimiter in sorted(DELIMITERS, key=text.count, reverse=True):
+    present = [delimiter for delimiter in DELIMITERS if delimiter in text]
+    for delimiter in sorted(present, key=text.count, reverse=True) or [","]:
         columns = [normalise(cell) for cell in split(text, delimiter)]
         while columns and not columns[-1]:
             columns.pop()

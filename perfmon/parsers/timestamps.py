@@ -23,7 +23,7 @@ _COUNT = re.compile(r"[0-9]{5,19}([.,][0-9]+)?")
 # As in the name of a file: 20260317-140231 or 2026-03-17_14-02-31.
 _COLONLESS = re.compile(r"(20\d\d-?\d\d-?\d\d)[-_T ]?(\d\d)[-.]?(\d\d)[-.]?(\d\d(?:\.\d+)?Z?)", re.ASCII)
 _YEAR_LAST = re.compile(r"(?<![\d./-])\d\d?([-/.])\d\d?\1\d\d", re.ASCII)
-_DAY_ALONE = re.compile(r"([A-Za-z]{2,9}\.?,? )?\d{1,4}([-/.])\d\d?\2\d{1,4}", re.ASCII)
+_DAY_ALONE = re.compile(r"([A-Za-z]{2,9}\.?,? )?(\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d{4})", re.ASCII)
 _LINE_END = re.compile(r"(\s?[AaPp][Mm])?\s?([A-Z]{1,5}|[-+]\d\d(:?\d\d)?)?( [A-Z]{3,5})?( \d{4})?", re.ASCII)
 _YEAR = re.compile(r"(19|20)\d\d|\d([-/.])\d\d?\2\d\d", re.ASCII)
 _DECORATION = " \t=-#*_[]()<>\"',;|"
@@ -119,11 +119,13 @@ def _by_weekday(text: str, readings: set[datetime]) -> datetime:
     return readings.pop()
 
 
+@lru_cache(maxsize=4)  # every format asks about the same line
 def is_day(line: str) -> bool:
     """Whether it is a date with no time, as Windows' `date /T` prints."""
     return _DAY_ALONE.fullmatch(line.strip(_DECORATION)) is not None
 
 
+@lru_cache(maxsize=4)
 def is_date_line(line: str) -> bool:
     """Whether it is what `date` prints, with a short caption at most. A job's own dated message is not."""
     text = line.strip(_DECORATION)

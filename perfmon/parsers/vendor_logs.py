@@ -12,6 +12,7 @@ from perfmon.parsers.logs.notes import Notes
 from perfmon.parsers.tables import is_blank
 
 LINES_TO_RECOGNISE = 10_000
+QUIET_LINES = 5000  # a node with no row in so many has ended, and its last interval is whole
 
 
 def read_intervals(lines: Iterator[Line]) -> Iterator[Interval]:
@@ -22,12 +23,19 @@ def read_intervals(lines: Iterator[Line]) -> Iterator[Interval]:
 class Log:
     """One pass over a file. Every format reads its first lines, until one of them has proved itself."""
 
-    def __init__(self, lines: Iterable[Line], columns: Sequence[str] | None = None, prefix: str = "") -> None:
-        """`prefix` tells the tasks of this file from those of others."""
+    def __init__(
+        self,
+        lines: Iterable[Line],
+        columns: Sequence[str] | None = None,
+        prefix: str = "",
+        known: type[LogReader] | None = None,
+    ) -> None:
+        """`prefix` tells the tasks of this file from those of others. `known` is its format, if that is known."""
         self._lines = iter(lines)
         self._ended = False
-        kinds = [kind for kind in FORMATS if kind.takes_columns or not columns]
+        kinds = [known] if known else [kind for kind in FORMATS if kind.takes_columns or not columns]
         self._attempt = self._recognise([_Attempt(kind, columns, prefix) for kind in kinds])
+        self.format = self._attempt.kind if self._attempt else None
         self.notes = self._attempt.results.notes if self._attempt else Notes()
 
     def intervals(self) -> Iterator[Interval]:
@@ -39,6 +47,8 @@ class Log:
         yield from _taken(ready)
         for line in self._lines:
             attempt.read(line)
+            if line.number % QUIET_LINES == 0:
+                attempt.end_quiet_nodes(line.number - QUIET_LINES)
             if ready:
                 yield from _taken(ready)
         if not self._ended:
@@ -87,12 +97,12 @@ class _Attempt:
         self.results = Results(columns)
         self.error: PerfmonError | None = None
         self.lines_taken = 0
-        self._kind, self._prefix = kind, prefix
+        self.kind, self._prefix = kind, prefix
         self._unlabelled = kind(NodeLog(kind, self.results, None))
         self._labelled: dict[str, LogReader] = {}
 
     def is_convincing(self) -> bool:
-        return self.error is None and len(self.results.intervals) >= self._kind.convincing
+        return self.error is None and len(self.results.intervals) >= self.kind.convincing
 
     def try_line(self, line: Line | None) -> None:
         """As `read`, or with None as `finish`. An error is kept, since the file may be of another format."""
@@ -124,14 +134,18 @@ class _Attempt:
             reader.log.finish()
         return False
 
+    def end_quiet_nodes(self, since_line: int) -> None:
+        for reader in (self._unlabelled, *self._labelled.values()):
+            reader.log.finish(since_line)
+
     def _new_reader(self, label: str) -> LogReader:
         if len(self._labelled) >= MAX_NODES:
             raise PerfmonError(f"it names more than the limit of {MAX_NODES} nodes")
         log = NodeLog(
-            self._kind, self.results, f"{self._prefix}task {int(label)}" if label.isdecimal() else label
+            self.kind, self.results, f"{self._prefix}task {int(label)}" if label.isdecimal() else label
         )
         log.take_date_from(self._unlabelled.log)
-        return self._kind(log)
+        return self.kind(log)
 
     def _pass_over(self, line: Line) -> bool:
         """A date with no label is the date of every task."""

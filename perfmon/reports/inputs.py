@@ -131,10 +131,18 @@ def _recognise(file: BinaryIO, path: Path) -> Document | None:
         return describe_sections(sections, name)
     if steps := parse_eacct(text):
         return describe_accounting(steps, name)
-    if _is_log(path):
-        return None  # it tells more than the output of a `time` in the same job
-    times = parse_times(text)
-    return describe_times(times, name) if times else None
+    return _read_times(text, path)
+
+
+def _read_times(text: str, path: Path) -> Document | None:
+    """None also for a log of devices, which tells more than a `time` in the same job."""
+    try:
+        times = parse_times(text)
+    except PerfmonError:
+        if _is_log(path):
+            return None
+        raise
+    return describe_times(times, path.name) if times and not _is_log(path) else None
 
 
 def _is_log(path: Path) -> bool:

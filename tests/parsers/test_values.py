@@ -66,6 +66,10 @@ def test_any_value_is_in_range_or_unknown(value):
         "Tue Mar 17 14:02:31 CET 2026",
         "17 March 2026 14:02:31",
         "46098.5850810185",
+        "2026-03-17_14-02-31",
+        "20260317T140231",
+        "Tue 17 Mar 2026 02:02:31 PM",
+        "Started at 2026-03-17 14:02:31, on a Tuesday",
     ],
 )
 def test_spellings_of_one_local_time(text):

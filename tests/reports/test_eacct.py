@@ -84,3 +84,17 @@ def test_a_bad_amount_is_a_wrong_call(ear, amount):
 )
 def test_real_accounting(captures, name, joules):
     assert data("report", captures / "ear" / name)["energy_joules"] == pytest.approx(joules)
+
+
+@pytest.mark.parametrize("name", ["job.txt", "nodes.csv"])
+def test_accounting_in_a_jobs_output(ear, tmp_path, name):
+    header, *rows = (ear / name).read_text().splitlines()
+    lines = [*["epoch 1; loss 0.31; lr 0.1"] * 100, header, *rows, "done; 3 epochs", "+ exit"]
+    (path := tmp_path / name).write_text("".join(f"0: {line}\n" for line in lines))
+    assert data("report", path) == data("report", ear / name)
+
+
+def test_a_time_too_short_to_be_real_is_refused(ear, tmp_path):
+    (path := tmp_path / "tiny").write_text((ear / "job.txt").read_text().replace("200.00", "1e-320"))
+    with pytest.raises(PerfmonError, match="line 2: 1e-320 is too large or too small"):
+        text("report", path)

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 
 import pytest
@@ -72,6 +73,8 @@ def test_a_large_log_is_streamed(tmp_path):
     ("change", "message"),
     [
         (lambda log: log[: len(log) // 2], "cut short"),
+        (lambda log: log.replace("x86_64", "x" * (2 << 20), 1), "a tag is longer than the limit of 1 MiB"),
+        (lambda log: log.replace("<hash", "<a>" * 100 + "<hash"), "nested deeper than the limit of 100"),
         (lambda log: log.replace('mpi_size="2"', 'mpi_size="3"'), "expected 3 ranks, found 2"),
         (lambda log: log.replace('mpi_rank="1"', 'mpi_rank="0"'), "rank 0 appears twice"),
         (lambda log: log.replace('wtime="2', 'wtime="x'), "number of 0 or more for wtime"),
@@ -105,6 +108,34 @@ def test_a_banner_may_lack_its_closing_line_but_no_call(fixtures, tmp_path):
         path.write_text("".join(lines[:kept]))
         with pytest.raises(PerfmonError, match="cut short"):
             text("report", path)
+
+
+def test_a_log_past_the_limit_is_refused_unread(tmp_path):
+    os.truncate(log := write_log(tmp_path / "log", [1, 1]), 2 << 30)
+    with pytest.raises(PerfmonError, match="larger than the limit of 1 GiB"):
+        text("report", log)
+
+
+def test_the_banner_of_ipm_0_98(fixtures, tmp_path):
+    whole = fixtures / "ipm" / "banner-0.98.txt"
+    report = data("report", whole)
+    assert (report["real_seconds"], report["rank_count"], report["mpi_share"]) == (20, 4, 0.4)
+    assert (report["command"], report["user_seconds"], report["lost_seconds"]) == (
+        "./simulated -n 40",
+        76,
+        30,
+    )
+    assert [(call["name"], call["count"]) for call in report["calls"]] == [
+        ("MPI_Allreduce", 160),
+        ("MPI_Recv", 80),
+    ]
+    lines = whole.read_text().splitlines(keepends=True)
+    (path := tmp_path / "banner").write_text("".join(lines[:9]))
+    assert data("report", path)["mpi_share"] == 0.4
+    assert "IPM_REPORT=full to learn whether they are in balance" in words("report", path)
+    path.write_text("".join(lines[:23]))
+    with pytest.raises(PerfmonError, match=r"cut short: expected an IPM 0\.983 banner"):
+        text("report", path)
 
 
 def test_before_and_after(tmp_path):

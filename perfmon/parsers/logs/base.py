@@ -1,5 +1,6 @@
 """What a format's reader is, and where it puts what it reads."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -53,7 +54,8 @@ class NodeLog:
     def __init__(self, kind: type[LogReader], results: Results, node: str | None) -> None:
         self.notes, self.columns = results.notes, results.columns
         self.driver: str | None = None
-        self._kind, self._results, self._node = kind, results, node
+        self.node = node  # that its label names
+        self._kind, self._results = kind, results
         self._numbered: dict[str | None, NumberedRows] = {}  # by the host that the rows name
         self._unnumbered: dict[str | None, UnnumberedRows] = {}
         self._day = ""
@@ -91,7 +93,7 @@ class NodeLog:
         seconds = reading.seconds if isinstance(reading, Tiles) else self._kind.seconds
         time = self._take_date(host) if time is None else time
         self._results.intervals.append(
-            Interval(reading, time, seconds, host or self._node, damaged_line, line.number, self._kind.tool)
+            Interval(reading, time, seconds, host or self.node, damaged_line, line.number, self._kind.tool)
         )
 
     def devices(self, host: str | None = None) -> dict[str, Gpu | Tile]:
@@ -126,10 +128,14 @@ class NodeLog:
     def take_date_from(self, other: "NodeLog") -> None:
         self._day, self._date = other._day, other._date
 
-    def finish(self) -> None:
-        self.end_interval()
-        for rows in self._unnumbered.values():
-            rows.finish()
+    def finish(self, quiet_since: float = math.inf) -> None:
+        """End the intervals under way: all, or those of the hosts that have had no row since that line."""
+        for numbered in self._numbered.values():
+            if numbered.last_line < quiet_since:
+                numbered.end()
+        for unnumbered in self._unnumbered.values():
+            if unnumbered.last_line < quiet_since:
+                unnumbered.finish()
 
     def _take_date(self, host: str | None) -> float | None:
         """The time of the latest date line, for the first of a host's rows after it."""
@@ -154,7 +160,7 @@ class NodeLog:
         reading = Gpus(gpus, self.driver) if gpus else Tiles(tiles, seconds)
         start = group.start
         self._results.intervals.append(
-            Interval(reading, start.time, seconds, host or self._node, None, start.line, self._kind.tool)
+            Interval(reading, start.time, seconds, host or self.node, None, start.line, self._kind.tool)
         )
 
     def _check_room(self, hosts: dict[str | None, NumberedRows] | dict[str | None, UnnumberedRows]) -> None:

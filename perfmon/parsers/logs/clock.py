@@ -14,8 +14,10 @@ from perfmon.samples import GAP_SOURCE, Sample, Status, Tick
 from perfmon.samples.devices import Gpus, Tiles
 
 GAP_FACTOR = 3  # a step this many times the usual one is a pause in the log, not a long interval
-READ_TWICE_FACTOR = (
-    10  # a step this many times shorter than the one before is a second writer, not an interval
+# Nodes that share a file write each second's intervals in a burst, all under the same indexes.
+BURST_SECONDS, MOST_WRITERS = 0.25, 32
+SEVERAL_WRITERS = (
+    "the same GPUs come several times at once, so it may mix several nodes: label them with srun -l"
 )
 WRAP_SECONDS = 3000  # a clock with no date wraps each day or, as a spreadsheet shows it, each hour
 # Tasks' output arrives in blocks, so the rows of several nodes are sorted this far ahead.
@@ -39,7 +41,7 @@ def timed_samples(intervals: Iterable[Interval], name: str, notes: Notes) -> Ite
         queue.put(samples)
         heard.add(interval.node)
         rows += len(_device_ids(interval.reading))
-        if rows > SORTED_ROWS // 2:
+        if rows > SORTED_ROWS // 4:
             for node in clocks.keys() - heard:  # it has gone quiet, and its last interval can wait no longer
                 queue.put(clocks[node].advance(None))
             heard, rows = set(), 0
@@ -89,6 +91,7 @@ class _NodeClock:
         self._wall = 0.0
         self._behind: float | None = None  # the step to the held interval
         self._seconds: float | None = None  # the usual step
+        self._steps = self._bursts = 0
         self._devices: dict[str, str] = {}  # the names of all so far, by id
 
     def advance(self, following: Interval | None) -> list[Sample]:
@@ -102,6 +105,8 @@ class _NodeClock:
                 ahead = round(following.time - interval.time, 3)
                 self._check_step(ahead, interval, following)
             self._check_devices(interval)  # the last one may just have been cut short
+        elif self._bursts > 1 and self._bursts * MOST_WRITERS > self._steps:
+            self._notes.remark(SEVERAL_WRITERS)
         steps = [step for step in (self._behind, ahead, self._seconds) if step and step > 0]
         seconds = next((step for step in steps if step < GAP_FACTOR * min(steps[:2])), interval.seconds)
         time = self._move(interval.time, seconds)
@@ -137,9 +142,10 @@ class _NodeClock:
         return samples
 
     def _check_step(self, step: float, interval: Interval, following: Interval) -> None:
+        self._steps += 1
         if step >= 0:
-            if self._behind and step * READ_TWICE_FACTOR < self._behind < (self._seconds or 0) * GAP_FACTOR:
-                self._notes.count(Flaw.READ_TWICE, following.line)
+            if self._behind is not None and 0 <= self._behind < min(BURST_SECONDS, step / GAP_FACTOR):
+                self._bursts += 1
             return
         if self._behind is not None and self._behind < 0:
             raise PerfmonError("its times run backwards; put the oldest rows first")

@@ -11,12 +11,13 @@ from perfmon.parsers.logs.columns import UNKNOWN
 from perfmon.parsers.logs.layout import Layout, NotARow
 from perfmon.parsers.logs.notes import Flaw
 from perfmon.parsers.nvidia_smi import FIGURES
-from perfmon.parsers.tables import find_header, is_blank, raw_cells, split, wrong_width
+from perfmon.parsers.tables import DELIMITERS, find_header, is_blank, raw_cells, split, wrong_width
 from perfmon.parsers.timestamps import UnclearTime
 from perfmon.samples.devices import Gpu
 
 # How a header or a row starts, where a tool was started again after another had stopped in mid-line.
 _RESTART = re.compile(r"(?<=.)(timestamp,|index,|# ?(gpu|Date|Time) |\d{4}/\d\d/\d\d \d\d:)")
+_VALUE = re.compile(rf'(^|[{DELIMITERS}])[ "]*\d+\b|": ')  # a figure as a cell, or JSON
 
 
 class Table(NamedTuple):
@@ -53,12 +54,12 @@ class GpuTable(LogReader):
 
     def find_table(self, line: Line) -> Table | None:
         """The table that the line is the header of."""
+        if _VALUE.search(line.text):
+            return None  # also a row that was cut short, with a header after it
         header = find_header(line, self.column, lambda fields: self.is_header(fields, line.text))
         if header is None:
             return None
         headings = split(line.text, header.delimiter)[: len(header.columns)]
-        if any(re.match(r"\d+\b", heading) for heading in headings):
-            return None  # a row that was cut short, with a header after it
         return Table(header.delimiter, Layout(header.columns, headings, self.vendor))
 
     def read(self, line: Line) -> bool:
@@ -82,6 +83,13 @@ class GpuTable(LogReader):
 
     def start(self, table: Table) -> None:
         self._earlier, self._table = self._earlier or self._table, table
+
+    def start_with_row(self, table: Table, line: Line) -> bool:
+        """Start a table that has no header, if the line is a row of it."""
+        is_row = self._read_row(table, line)
+        if is_row:
+            self.start(table)
+        return is_row
 
     def _read_header(self, line: Line) -> bool:
         if line.text != self._header:

@@ -36,7 +36,7 @@ class Gpustat(LogReader):
             self.log.add(line, _gpu(row), host=self._host)
             return True
         title = _TITLE.fullmatch(text) if len(text) < LONGEST_TITLE else None
-        if title and is_date_line(title[2]) and ("  " in text or title[3]):
+        if title and is_date_line(title[2]) and (text.startswith(title[1] + "  ") or title[3]):
             self._title = line, title
             return True
         return text.startswith(("├─", "└─"))  # the whole commands of `gpustat -f`

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from perfmon.parsers.hl_smi import with_vacancy
 from perfmon.parsers.job_output import Line
-from perfmon.parsers.logs.columns import IGNORED, column_name, guess_columns
+from perfmon.parsers.logs.columns import IGNORED, column_name
 from perfmon.parsers.logs.gpu_table import GpuTable, Table
+from perfmon.parsers.logs.headerless import guess_columns
 from perfmon.parsers.logs.layout import Layout
 from perfmon.parsers.nvidia_smi import field_name
 from perfmon.parsers.tables import split

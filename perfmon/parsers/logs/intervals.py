@@ -49,6 +49,7 @@ class NumberedRows:
         self._deliver = deliver
         self._start: Moment | None = None
         self.devices: dict[str, Gpu | Tile] = {}  # of the interval under way
+        self.last_line = 0
         self._last_index = 0
         self._last_time: float | None = None
 
@@ -59,7 +60,7 @@ class NumberedRows:
         if self._start is None:
             self._start = Moment(line, time)
         self.devices[device.id] = device
-        self._last_index, self._last_time = index, time
+        self._last_index, self._last_time, self.last_line = index, time, line
         if len(self.devices) > MAX_ROWS:
             raise PerfmonError(f"an interval has more than {MAX_ROWS} rows")
 
@@ -95,10 +96,12 @@ class UnnumberedRows:
             tuple[Moment, list[Gpu]]
         ] = []  # held until they show how many GPUs there are
         self._known: list[Gpu] = []  # each GPU as last read
+        self.last_line = 0
         self._rows: list[Gpu] = []
         self._start = self._last = Moment(0, None)
 
     def add(self, gpu: Gpu, moment: Moment) -> None:
+        self.last_line = moment.line
         if moment.own and self._longest_gap is None:
             self._first_rows.append((gpu, moment))
             if len(self._first_rows) > 3 * placement.MOST_GPUS:

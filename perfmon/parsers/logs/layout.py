@@ -26,6 +26,7 @@ LABELS = (*IDENTITIES, "name", "mig.mode.current", "clocks_throttle_reasons.acti
 BYTES_IN = {"b": 1, "kb": 1024, "kib": 1024, "mb": MIB, "mib": MIB, "gb": GIB, "gib": GIB}
 SECONDS_IN = {"ms": 1e-3, "min": 60.0}
 
+_SECONDS = re.compile(r" *\d{1,20}([.,]\d+)? ?s? *")
 _SUFFIX = re.compile(r"[^\d.,]*$")
 _NO_FIGURE = re.compile(r"\[.*\]|err!|not supported|unknown error|insufficient permissions|.*gpu is lost.*")
 
@@ -167,8 +168,8 @@ class Layout:
         return time
 
     def _parse_time(self, text: str) -> float | None:
-        if self._counts_seconds is None and (count := number(text)) is not None:
-            self._counts_seconds = 0 <= count < SPREADSHEET_DAYS.start
+        if self._counts_seconds is None and _SECONDS.fullmatch(text):
+            self._counts_seconds = (number(text) or 0) < SPREADSHEET_DAYS.start
         time = self._seconds(text) if self._counts_seconds else cell_time(text)
         if time is None and (text.strip() or not self.is_numbered):
             raise NotARow(f"'{text.strip()[:40]}' is not a time")

@@ -20,10 +20,6 @@ class Flaw(Enum):
     MATCHED = "placed the rows of {count} short interval{s} by their GPUs' names and memory"
     DEVICE_MISSING = "a device has no row in {count} interval{s}"
     CLOCK_BACK = "the clock steps back {count} time{s}, as if logs were joined, and is read as going on"
-    READ_TWICE = (
-        "{count} interval{s} came at the time of the one before; "
-        "if several nodes wrote this log, label it with srun -l"
-    )
 
 
 @dataclass
@@ -43,7 +39,9 @@ class Notes:
         self._remarks: dict[str, None] = {}
 
     def count(self, flaw: Flaw, line: int, example: str = "") -> None:
-        self._tallies.setdefault(flaw, _Tally(0, line, example)).count += 1
+        if flaw not in self._tallies:
+            self._tallies[flaw] = _Tally(0, line, example)
+        self._tallies[flaw].count += 1
 
     def skip(self, line: Line) -> None:
         self.count(Flaw.SKIPPED, line.number, line.text)
@@ -62,7 +60,7 @@ class Notes:
             names = [f"'{name}'" for name in self._columns]
             more = len(names) - MOST_NAMED_COLUMNS
             listed = ", ".join(names[:MOST_NAMED_COLUMNS]) + (f" and {more} more" if more > 0 else "")
-            parts.append(f"columns not understood: {listed} (--columns can name them)")
+            parts.append(f"columns not understood: {listed}")
         parts += [_describe(flaw, self._tallies[flaw]) for flaw in Flaw if flaw in self._tallies]
         return plain("; ".join(parts)) or None
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from perfmon.parsers.job_output import Line
 from perfmon.parsers.logs.base import LogReader, NodeLog
-from perfmon.parsers.logs.columns import IGNORED
+from perfmon.parsers.logs.columns import IGNORED, UNKNOWN
 from perfmon.parsers.logs.gpu_table import GpuTable, Table
 from perfmon.parsers.logs.layout import Layout
 from perfmon.parsers.values import amount, percentage, process_id, words
@@ -25,6 +25,8 @@ DMON_FIELDS = {
     "temp": "temperature.gpu",
     "pclk": "clocks.sm",
     "mclk": "clocks.mem",
+    **dict.fromkeys(("mtemp", "enc", "dec", "jpg", "ofa", "bar1", "ccpm", "pviol", "tviol"), IGNORED),
+    **dict.fromkeys(("sbecc", "dbecc", "pci", "rxpci", "txpci"), IGNORED),
 }
 
 _SEPARATORS = re.compile(r"[\s,;|]+")
@@ -37,7 +39,10 @@ def monitor_cells(text: str, limit: int = 0) -> list[str]:
 
 
 def monitor_header(line: Line) -> list[str] | None:
-    columns = monitor_cells(line.text.lower())
+    text = line.text.lower()
+    if "gpu" not in text:
+        return None
+    columns = monitor_cells(text)
     starts_right = [column for column in columns[:3] if column not in ("date", "time")][:1] == ["gpu"]
     is_words = all(re.fullmatch(r"[a-z][a-z0-9_]*", column) for column in columns)
     return columns if starts_right and is_words and {"sm", "pwr", "fb", "pclk"} & set(columns) else None
@@ -50,7 +55,7 @@ class Dmon(GpuTable):
         columns = monitor_header(line)
         if columns is None or "pid" in columns:
             return None
-        fields = [DMON_FIELDS.get(column, IGNORED) for column in columns]
+        fields = [DMON_FIELDS.get(column, UNKNOWN) for column in columns]
         return Table(" ", Layout(fields, columns, self.vendor))
 
     def cells(self, text: str, table: Table) -> list[str]:

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from perfmon.errors import PerfmonError
 from perfmon.parsers.job_output import Line
 from perfmon.parsers.logs.base import NodeLog
-from perfmon.parsers.logs.columns import IGNORED, column_name, guess_columns, named_columns
+from perfmon.parsers.logs.columns import UNKNOWN, column_name, named_columns
 from perfmon.parsers.logs.gpu_table import GpuTable, Table
+from perfmon.parsers.logs.headerless import NVIDIA_TIMESTAMP, guess_columns
 from perfmon.parsers.logs.layout import Layout
 from perfmon.parsers.nvidia_smi import FIGURES, field_name
 from perfmon.parsers.tables import DELIMITERS, is_blank, split
 from perfmon.parsers.values import number
 
-ADVICE = "add the header line, or name them as in --columns timestamp,index,utilization.gpu"
+NAME_THEM = "add the header line, or name them as in --columns timestamp,index,utilization.gpu"
 PROCESS_LIST = "it lists processes, as --query-compute-apps does; log the GPUs with --query-gpu or pmon"
 
 _QUERY = re.compile(r"""--query-gpu[= ]["']?([\w.,]+)""")
-_TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d")
+_SHELL = re.compile(r"^\++ |--query-gpu|=|\$ ")  # in a command that names the fields, and in no header
+_STARTS_WITH_DIGIT = re.compile(rf"(^|[{DELIMITERS}])[\s\"]*\d")
 
 
 class NvidiaQuery(GpuTable):
@@ -34,49 +36,51 @@ class NvidiaQuery(GpuTable):
 
     def is_header(self, fields: Sequence[str], text: str) -> bool:
         """Names such as `power` and `temp` make a GPU's table only with some other sign of one."""
-        if FIGURES.isdisjoint(fields) or "--query-gpu" in text:
+        if FIGURES.isdisjoint(fields) or _SHELL.search(text):
             return False
         if "tileid" in text.lower():  # xpu-smi's rows for one GPU's tiles would pass for intervals
             return False
-        has_own_name = any(
-            field_name(cell) in FIGURES for cell in re.split(f"[{DELIMITERS}]", text.replace('"', ""))
-        )
-        if has_own_name or len(fields) == 1:
-            return has_own_name
+        headings = re.split(f"[{DELIMITERS}]", text.replace('"', ""))
+        if not FIGURES.isdisjoint(map(field_name, headings)):
+            return True
+        if len(fields) == 1 or (self._has_table and UNKNOWN in fields):  # more likely a job's own table
+            return False
         return "gpu" in text.lower() or {"utilization.gpu", "memory.used"} <= set(fields)
 
     def find_table(self, line: Line) -> Table | None:
         table = super().find_table(line)
-        if table and "used_gpu_memory" in map(field_name, table.layout.headings):
+        if table is None:
+            return None
+        if "used_gpu_memory" in map(field_name, table.layout.headings):
             self.log.notes.refusal = PROCESS_LIST
             return None
-        if table and self.log.columns:
-            return self._named(self.log.columns, line, table.layout.headings) or self._refuse_count(line)
-        return table
-
-    def start(self, table: Table) -> None:
-        super().start(table)
+        if self.log.columns:
+            table = self._named(self.log.columns, line, table.layout.headings)
+            if table is None:
+                raise PerfmonError(self._miscount(line))
         self._has_table = True
+        return table
 
     def read(self, line: Line) -> bool:
         if super().read(line):
             return True
         if query := _QUERY.search(line.text):
             self._queried = query[1].split(",")
-        elif not self._has_table and not is_blank(line.text) and (table := self._without_header(line)):
-            self.start(table)
-            return super().read(line) or self._is_own_header(line)
-        return False
+            return False
+        table = None if self._has_table or is_blank(line.text) else self._without_header(line)
+        if table is None:
+            return False
+        self._has_table = self.start_with_row(table, line)
+        # A header of names that are not understood is what --columns stands in for.
+        return self._has_table or (bool(self.log.columns) and not _STARTS_WITH_DIGIT.search(line.text))
 
     def _without_header(self, line: Line) -> Table | None:
         if self.log.columns:
-            cells = split(line.text, _delimiter(line))
-            if len(cells) > 1 or number(line.text) is not None:
+            if _STARTS_WITH_DIGIT.search(line.text):
                 self.log.notes.no_rows = self.log.notes.no_rows or self._miscount(line)
             return self._named(self.log.columns, line)
-        is_query = not FIGURES.isdisjoint(map(column_name, self._queried))
-        if is_query and re.search(r"\d", line.text) and (table := self._named(self._queried, line)):
-            return table
+        if not FIGURES.isdisjoint(map(column_name, self._queried)):
+            return self._named(self._queried, line) or self._guessed(line)
         return self._guessed(line)
 
     def _named(self, names: Sequence[str], line: Line, headings: Sequence[str] = ()) -> Table | None:
@@ -85,37 +89,40 @@ class NvidiaQuery(GpuTable):
         cells = split(line.text, delimiter)
         if len(cells) < len(names) or any(cells[len(names) :]):
             return None
-        units = [f"{name} {heading}" for name, heading in zip(names, headings, strict=False)]
-        return Table(delimiter, Layout(fields, units or names, self.vendor))
+        with_units = [f"{name} {heading}" for name, heading in zip(names, headings, strict=False)]
+        return Table(delimiter, Layout(fields, with_units or names, self.vendor))
 
     def _guessed(self, line: Line) -> Table | None:
         delimiter = _delimiter(line)
         cells = split(line.text, delimiter)
         fields = guess_columns(cells)
         if fields is None:
-            is_figures = len(cells) > 1 and all(number(cell) is not None for cell in cells)
-            if (is_figures and line.number == 1) or (len(cells) > 1 and _TIMESTAMP.match(line.text)):
-                reason = (
-                    f"line {line.number} has no header above it and no units to tell its columns by; {ADVICE}"
-                )
-                self.log.notes.no_rows = self.log.notes.no_rows or reason
+            self._explain(line, cells)
             return None
-        names = ",".join(field or IGNORED for field in fields)
+        if self.log.node and {"timestamp", "index"}.isdisjoint(fields):
+            return None  # as in a job's own "memory: 45 %, 3000 MiB"
+        names = ",".join(fields)
         self.log.notes.remark(
             f"no header: its columns are guessed to be {names} (--columns can correct that)"
         )
         return Table(delimiter, Layout(fields, fields, self.vendor))
 
-    def _is_own_header(self, line: Line) -> bool:
-        """Whether it is the header, of names not understood, that `--columns` stands in for."""
-        return bool(self.log.columns) and not re.search(r"(^|[,;\t|])\s*\d", line.text)
+    def _explain(self, line: Line, cells: Sequence[str]) -> None:
+        """Of a line that looks like a GPU's row or header, should the file turn out to have no readings."""
+        notes = self.log.notes
+        if len(cells) < 2 or notes.no_rows:
+            return
+        is_figures = line.number == 1 and all(number(cell) is not None for cell in cells)
+        if is_figures or NVIDIA_TIMESTAMP.match(line.text):
+            notes.no_rows = (
+                f"line {line.number} has no header, and no units to tell its columns by; {NAME_THEM}"
+            )
+        elif line.number == 1 and "gpu" in line.text.lower() and not re.search(r"[{<]|--", line.text):
+            notes.no_rows = "no figure in its header is understood; name its columns with --columns"
 
     def _miscount(self, line: Line) -> str:
         cells = len(split(line.text, _delimiter(line)))
         return f"line {line.number} has {cells} cells, but --columns names {len(self.log.columns or ())}"
-
-    def _refuse_count(self, line: Line) -> Table:
-        raise PerfmonError(self._miscount(line))
 
 
 def _delimiter(line: Line) -> str:

@@ -31,6 +31,7 @@ class NvidiaTable(LogReader):
     def __init__(self, log: NodeLog) -> None:
         super().__init__(log)
         self._named: Gpu | None = None  # from the first of a GPU's rows
+        self._has_names = False
         self._last_id = ""
 
     def read(self, line: Line) -> bool:
@@ -40,6 +41,7 @@ class NvidiaTable(LogReader):
         if row := _FIGURES_ROW.match(text):
             self._read_figures(line, row)
         elif row := _NAME_ROW.match(text):
+            self._has_names = True
             name = words(_MODE.sub("", row[2].strip()))
             self._named = Gpu(f"nvidia-{int(row[1])}", int(row[1]), name, pci_address=pci_address(row[3]))
         elif row := _PROCESS_ROW.match(text):
@@ -70,7 +72,7 @@ class NvidiaTable(LogReader):
         self._last_id = gpu.id
         if named:
             self.log.add(line, gpu)
-        elif not self.log.devices():  # as `nvidia-smi | grep MiB` leaves it
+        elif not self._has_names:  # as `nvidia-smi | grep MiB` leaves it
             self.log.add_unnumbered(line, gpu)
 
     def _read_process(self, row: re.Match[str]) -> None:

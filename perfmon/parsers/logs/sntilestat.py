@@ -6,9 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfmon.errors import PerfmonError
-from perfmon.parsers.job_output import Line
+from perfmon.parsers.job_output import Line, UnendedLine
 from perfmon.parsers.logs.base import LogReader, NodeLog
 from perfmon.parsers.logs.json_log import JsonLog
+from perfmon.parsers.logs.notes import Flaw
 from perfmon.parsers.sntilestat import (
     NEEDED,
     is_table_header,
@@ -28,6 +29,7 @@ MAX_COMMAND = 4096
 
 _DELIMITED = re.compile(r'TILE_\d+"?([,;|\t])', re.IGNORECASE)
 _PROMPT = re.compile(r"(\(\S+\) )?(\[[^\]]*\]|\S*)[$#%>]( |$)|\^C|\++ ")
+_MESSAGE = re.compile(r"[:,] |%\|")  # in a job's prints and progress bars, and seldom in a command
 
 
 def table_row(line: Line) -> tuple[str, Tile] | None:
@@ -61,7 +63,7 @@ class TileTable(LogReader):
             return True
         if self._read_header(line):
             return True
-        if unfinished and not _PROMPT.match(text) and not is_date_line(text):
+        if unfinished and not (_PROMPT.match(text) or _MESSAGE.search(text) or is_date_line(text)):
             self._unfinished = replace(unfinished, command=f"{unfinished.command} {text}"[:MAX_COMMAND])
             self.log.devices()[unfinished.id] = self._unfinished
             return True
@@ -99,6 +101,9 @@ class TileTable(LogReader):
         parts = own_name(cells)
         if "tile" not in parts or not cells.keys() >= NEEDED:
             return False
+        if isinstance(line, UnendedLine) and len(cells) < len(self._header.columns):
+            self.log.notes.count(Flaw.CUT, line.number, line.text)
+            return True
         written = " ".join(cells.get(column, "") for column in ("date", "time", "timestamp", "datetime"))
         host = words(cells.get("host") or cells.get("hostname"))
         self._add(line, make_tile(tile_name(parts), cells), line.time(written), host)
