@@ -30,7 +30,7 @@ class Log:
         prefix: str = "",
         known: type[LogReader] | None = None,
     ) -> None:
-        """`prefix` tells the tasks of this file from those of others. `known` is its format, if that is known."""
+        """`prefix` tells the tasks of this file from those of others. `known` is its format."""
         self._lines = iter(lines)
         self._ended = False
         kinds = [known] if known else [kind for kind in FORMATS if kind.takes_columns or not columns]
