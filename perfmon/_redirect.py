@@ -17,6 +17,8 @@ _OLD_PACKAGES = {module.rpartition(".")[0] for module in _OLD_MODULES}
 def _look_up(module: str, name: str) -> object:
     """The `__getattr__` of a module that has lost names."""
     old = module.removeprefix("perfmon.")
+    if name == "__all__":
+        return _public_names(module)
     if f"{old}:{name}" in MOVED:
         new, _, new_name = MOVED[f"{old}:{name}"].partition(":")
     elif old in MOVED and not name.startswith("__"):
@@ -27,6 +29,14 @@ def _look_up(module: str, name: str) -> object:
     message = f"{module}.{name} is internal, and is now perfmon.{new}.{new_name}"
     warnings.warn(message, DeprecationWarning, stacklevel=2)
     return value
+
+
+def _public_names(module: str) -> list[str]:
+    """What `from module import *` gave."""
+    old = module.removeprefix("perfmon.")
+    home = import_module(f"perfmon.{MOVED[old]}") if old in MOVED else sys.modules[module]
+    moved = [place.partition(":")[2] for place in MOVED if place.startswith(f"{old}:")]
+    return [name for name in (*vars(home), *moved) if not name.startswith("_")]
 
 
 class _Loader(SourceFileLoader):

@@ -52,6 +52,17 @@ def test_a_moved_name_is_the_same_object_and_says_where_it_went():
         importlib.import_module("perfmon.collectors.procfs").no_such_name  # noqa: B018
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [("diagnosis.loader_rules", {"slow_storage", "no_workers"}), ("diagnosis.claims", {"Claim", "Ledger"})],
+)
+def test_a_star_import_gives_what_it_gave(module, names):
+    imported = {}
+    exec(f"from perfmon.{module} import *", imported)
+    assert names <= imported.keys()
+
+
 def test_the_product_uses_no_old_place():
     gone = [f"perfmon.{place}" for place in MOVED if ":" not in place]
     code = f"""
