@@ -35,23 +35,26 @@ class RowBudget:
     def height_of(self, part: Part) -> int:
         return self.rows[part] + self._border_rows if self.rows[part] else 0
 
+    def _most_rows(self, part: Part) -> int:
+        """What it can have, while the others keep theirs."""
+        others = {other: self.height_of(other) for other in self.rows if other is not part}
+        if self._host_beside_processes:
+            side_by_side = [others.pop(other, 0) for other in (Part.HOST, Part.PROCESSES)]
+            if part not in (Part.HOST, Part.PROCESSES):
+                others[Part.HOST] = max(side_by_side)
+        return self._height - sum(others.values()) - self._border_rows
+
     @property
     def spare(self) -> int:
-        used = sum(map(self.height_of, Part))
-        if self._host_beside_processes:
-            used -= min(self.height_of(Part.HOST), self.height_of(Part.PROCESSES))
-        return self._height - used
+        return self._most_rows(Part.TIMELINE) - self.rows[Part.TIMELINE]
 
     def ask(self, part: Part, rows: int) -> None:
         """Grow to `rows` if they all fit."""
-        before = self.rows[part]
-        self.rows[part] = max(before, rows)
-        if self.spare < 0:
-            self.rows[part] = before
+        if self.rows[part] < rows <= self._most_rows(part):
+            self.rows[part] = rows
 
     def ask_up_to(self, part: Part, rows: int) -> None:
-        for fewer in range(self.rows[part] + 1, min(rows, self._height) + 1):
-            self.ask(part, fewer)
+        self.rows[part] = max(self.rows[part], min(rows, self._most_rows(part)))
 
     def give_rest(self, part: Part) -> None:
         self.ask_up_to(part, self._height)

@@ -102,7 +102,7 @@ def first_frame(command, environment, marker=b""):
 
 def key_delays(terminal):
     """From each key or click to its words. Each is pressed between ticks, which draw too."""
-    events_tab = terminal.text.splitlines()[-1].index("events") + 2
+    events_tab = terminal.wait_for("events").splitlines()[-1].index("events") + 2
     delays = []
     for key, words in ANSWERS:
         terminal.read(1.1)

@@ -37,6 +37,7 @@ class LineWidget(Widget):
         super().__init__(*children, **options)
         self.room = Size(80, 1)  # for the lines; unlike `size`, it is remembered while the widget is hidden
         self.lines: list[Line] = []
+        self._line_width = 0
         self._labels: tuple[Line, Line] = ([], [])
 
     def draw(self, frame: Frame) -> list[Line]:
@@ -60,6 +61,7 @@ class LineWidget(Widget):
 
     def show_lines(self, lines: list[Line]) -> None:
         width, height = self.room
+        self._line_width = width
         old_lines, self.lines = self.lines, [fit(line, width) for line in lines[:height]]
         changes = []
         for y, (old, new) in enumerate(zip_longest(old_lines, self.lines)):
@@ -82,7 +84,8 @@ class LineWidget(Widget):
         styles = line_styles(self.app.theme)
         if y >= len(self.lines):
             return Strip.blank(self.size.width, styles[""])
-        return Strip([Segment(words, styles[style]) for words, style in merged(self.lines[y])])
+        segments = [Segment(words, styles[style]) for words, style in merged(self.lines[y])]
+        return Strip(segments, self._line_width)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
         offset = event.get_content_offset(self)
