@@ -80,7 +80,7 @@ class StackCollector(Collector):
         table, probes = self.board.one(Processes), self.board.one(Probes)
         if table and table is not self._table:
             self._table = table
-            self._families = trainers_in(table, self.board)
+            self._families = self._without_bystanders(trainers_in(table, self.board), table)
             self._trigger.follow(now, {pid: (self._idle(pid) or 0.0) < STILL_SHARE for pid in self._families})
         self._steps.update(self.board.one(StepCounts))
         fresh = probes.trainers if probes and probes is not self._probes else ()
@@ -91,6 +91,16 @@ class StackCollector(Collector):
             if probe.pid in self._families
         }
         self._trigger.add(now, self.settings.interval, probed)
+
+    def _without_bystanders(self, families: dict[int, Family], table: Processes) -> dict[int, Family]:
+        """While some trainers hold devices, the verdict is about those and their fellow ranks."""
+        users = {pid for device in all_devices(self.board) for pid in device.holders}
+        users.update(table.candidates or ())
+        launches = {family.trainer.launch for pid, family in families.items() if pid in users}
+        if not launches or table.chosen:
+            return families
+        launches.discard(None)
+        return {pid: f for pid, f in families.items() if pid in users or f.trainer.launch in launches}
 
     def _idle(self, pid: int) -> float | None:
         if self._table and pid in (self._table.candidates or ()):
