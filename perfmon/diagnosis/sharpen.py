@@ -12,7 +12,7 @@ from perfmon.model.snapshot import Finding
 
 MOSTLY = 0.5
 LITTLE = 0.2  # workers cannot win back much more than this share of the loss
-CLEAR_PERCENT = 40  # a function with less is not named in advice
+CLEAR_SHARE = 0.4  # of all that `where` lists; a function with less is not named in advice
 VALIDATING = "its stack is in validation, not in training"
 
 
@@ -25,7 +25,7 @@ def sharpen(finding: Finding, loop: Times) -> Finding:
     if VALIDATING not in finding.evidence and _is_mostly_validation(loop):
         finding = replace(finding, evidence=(*finding.evidence, VALIDATING))
     first = finding.where[0]
-    if first.share_percent < CLEAR_PERCENT:
+    if first.share_percent < CLEAR_SHARE * sum(place.share_percent for place in finding.where):
         return finding
     name = f"{first.function} ({first.file}:{first.line})"
     advice = finding.advice.replace(PROFILE_THE_LOOP, f"Make {name} cheaper, or run it less often")

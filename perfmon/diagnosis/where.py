@@ -15,10 +15,12 @@ from perfmon.model.node import NodeState
 from perfmon.model.profile import Times, describe, place_of, places, share_doing
 from perfmon.model.rank_stacks import Stand, merge, summarise
 from perfmon.model.snapshot import Finding, Place
-from perfmon.model.stacks import Burst, Part, is_idle_worker
+from perfmon.model.stacks import Burst, Part, Seen, is_idle_worker
 
 LEAST_SECONDS = 0.4  # ten samples
-FADE = 0.85  # of older samples, with each burst, so that the line follows a job that changes
+BREAK_SECONDS = 1.5  # bursts that are closer are one stretch of sampling
+STRETCH_SECONDS = 30.0  # the profile view samples for as long as it is open
+FADE = 0.7  # of older samples, with each stretch, so that the line follows a job that changes
 MOST_STACKS = 200  # kept for each part
 DIP_EDGE_SECONDS = 0.1  # how far the time of a sample may be out
 BURST_ERROR = 0.15  # of a share that is taken from one burst
@@ -51,6 +53,8 @@ class _Tally:
     def __init__(self) -> None:
         self.always: Parts = defaultdict(dict)
         self.in_dips: Parts = defaultdict(dict)  # each weighed by how idle the device then was
+        self.in_dip_ends: Parts = defaultdict(dict)  # of dips that began before the sampling did
+        self.sampled_from = self.sampled_until = 0.0  # with no break
         self.problem: str | None = None
         self.read_until = 0.0
         self.where = _Where()
@@ -63,14 +67,38 @@ class _Tally:
             return
         self.problem = burst.trainers[pids[0]].problem
         samples = [seen for pid in pids for seen in burst.samples(pid) if seen.time >= episode.start]
-        for parts in (self.always, self.in_dips):
+        if (
+            burst.start - self.sampled_until > BREAK_SECONDS
+            or burst.end - self.sampled_from > STRETCH_SECONDS
+        ):
+            self.sampled_from = burst.start
+            self._fade()
+        self.sampled_until = burst.end
+        for seen in samples:
+            _add(self.always, seen, 1.0)
+            is_late = _dip_began(seen.time, devices) < self.sampled_from
+            _add(self.in_dip_ends if is_late else self.in_dips, seen, _idle_around(seen.time, devices))
+
+    def _fade(self) -> None:
+        for parts in (self.always, self.in_dips, self.in_dip_ends):
             for part, times in parts.items():
                 parts[part] = {s: FADE * seconds for s, seconds in Counter(times).most_common(MOST_STACKS)}
-        for seen in samples:
-            always, in_dips = self.always[seen.part], self.in_dips[seen.part]
-            always[seen.stack] = always.get(seen.stack, 0.0) + seen.seconds
-            if idle := _idle_around(seen.time, devices):
-                in_dips[seen.stack] = in_dips.get(seen.stack, 0.0) + idle * seen.seconds
+
+    def of_dips(self) -> Parts:
+        """The end of a pause is not like the whole, so it is used only until more has been seen."""
+        from_start, ends = (sum(parts[Part.LOOP].values()) for parts in (self.in_dips, self.in_dip_ends))
+        return self.in_dips if from_start >= ends else self.in_dip_ends
+
+
+def _add(parts: Parts, seen: Seen, weight: float) -> None:
+    if weight:
+        times = parts[seen.part]
+        times[seen.stack] = times.get(seen.stack, 0.0) + weight * seen.seconds
+
+
+def _dip_began(time: float, devices: Sequence[Device]) -> float:
+    dips = (dip for device in devices for dip in device.activity.dips)
+    return min((dip.start for dip in dips if dip.start <= time <= dip.end + DIP_EDGE_SECONDS), default=time)
 
 
 def _idle_around(time: float, devices: Sequence[Device]) -> float:
@@ -125,7 +153,7 @@ def _stands_still(finding: Finding) -> bool:
 
 
 def _where_time_goes(tally: _Tally, finding: Finding) -> _Where:
-    parts = tally.in_dips if finding.cause.periodic else tally.always
+    parts = tally.of_dips() if finding.cause.periodic else tally.always
     loop = _holding_up(parts[Part.LOOP], finding)
     workers = {stack: seconds for stack, seconds in parts[Part.WORKERS].items() if not is_idle_worker(stack)}
     blamed: Times = loop
@@ -138,9 +166,11 @@ def _where_time_goes(tally: _Tally, finding: Finding) -> _Where:
             blamed = workers
         elif parts[Part.THREADS] and share_doing(loop, Doing.THREAD_WAIT) > MOSTLY:
             blamed = parts[Part.THREADS]
-    found = places(blamed) if sum(blamed.values()) >= LEAST_SECONDS else ()
+    # A loop's wait for its device is not listed, but is part of its time, as in the profile.
+    whole = parts[Part.LOOP] if blamed is loop and not finding.cause.periodic else blamed
+    found = places(blamed, sum(whole.values())) if sum(blamed.values()) >= LEAST_SECONDS else ()
     if found:
-        return _Where(found, describe(found[0]), blamed, loop)
+        return _Where(found, describe(found[0]), whole, loop)
     return _Where(summary=tally.problem and f"no stacks: {tally.problem}")
 
 

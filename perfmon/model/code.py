@@ -12,7 +12,8 @@ Stack = tuple[Frame, ...]  # outermost first
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.+)")
 _STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?/(.+)|<frozen (.+)>")
-_GENERATED = re.compile(r"/torchinductor_|^<eval_with_key")
+# Code that a library made at run time: a compiled graph, a template, a dataclass's methods.
+_GENERATED = re.compile(r"/torchinductor_|/__autograph_generated|^<(?!stdin|ipython)")
 # These run the training loop. A line of the user's that only starts one of them explains nothing.
 _LOOPS = (
     "transformers/trainer.py",
@@ -63,7 +64,7 @@ def library_path(path: str) -> str | None:
     """Such as PIL/Image.py. None for the user's own code."""
     if match := _INSTALLED.fullmatch(path) or _STANDARD.fullmatch(path):
         return match[match.lastindex or 0]
-    return f"torch/{file_name(path)}" if _GENERATED.search(path) else None
+    return f"generated/{file_name(path)}" if _GENERATED.search(path) else None
 
 
 def is_standard(path: str) -> bool:

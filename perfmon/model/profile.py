@@ -44,8 +44,11 @@ def place_of(line: Line, share: float) -> Place:
     )
 
 
-def places(times: Times) -> tuple[Place, ...]:
-    """One for each function, largest first, with the line and the call at which it is most often found."""
+def places(times: Times, whole: float | None = None) -> tuple[Place, ...]:
+    """One for each function, largest first, with the line and the call at which it is most often found.
+
+    Shares are of `whole`, if `times` is only a part of that.
+    """
     total = sum(times.values())
     functions: defaultdict[tuple[str, str], defaultdict[Line, float]] = defaultdict(
         lambda: defaultdict(float)
@@ -54,7 +57,7 @@ def places(times: Times) -> tuple[Place, ...]:
         line = line_of(stack)
         functions[line.frame.path, line.frame.function][line] += seconds
     found = [
-        place_of(max(lines, key=lines.__getitem__), sum(lines.values()) / total)
+        place_of(max(lines, key=lines.__getitem__), sum(lines.values()) / (whole or total))
         for lines in functions.values()
         if sum(lines.values()) > LEAST_SHARE * total
     ]

@@ -47,7 +47,8 @@ class _Counter:
 
     def add(self, time: float, count: StepCount) -> bool:
         """Whether it moved."""
-        before, self.latest, self.last_read = self.latest, count, time
+        before, read_before = self.latest, self.last_read
+        self.latest, self.last_read = count, time
         if count.count == before.count:
             return False
         steps: int | None = count.count - before.count
@@ -56,6 +57,8 @@ class _Counter:
             steps = self._steps_over_restart(before, count)
         if steps is None:
             self.moves.clear()
+        elif count.source == StepSource.LOADER and read_before == self.first_read and steps > 1:
+            self.moves.append(_Move(read_before, 0))  # it was on the move then too, and is never behind
         so_far = self.moves[-1].steps if self.moves else 0
         self.moves.append(_Move(time - count.age_seconds, so_far + (steps or 0)))
         self.move_count += 1

@@ -58,7 +58,7 @@ class Place(View, frozen=True, kw_only=True):
     function: str
     file: str
     line: int
-    share_percent: int  # of the time that holds the device up; in a hang, of the ranks
+    share_percent: int  # of the blamed processes' time, or of the dips; in a hang, of the ranks
     calls: str | None = None  # what that line calls, such as "PIL Image.resize"
     path: str
 

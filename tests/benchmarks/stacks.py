@@ -28,6 +28,7 @@ from tests.rigs.workloads import PERFMON, Bench
 
 PLAIN = ("worker", "worker-sleeps", "no-workers", "loop", "pauses")
 WITH_FRAMEWORKS = ("pool", "trainer-no-workers", "trainer-metrics", "lightning-worker", "lightning-loop")
+OF_THE_WORK = ("pauses", "trainer-metrics", "pool")  # the other shares are of all the time
 WHERE_SECONDS, SHARE_POINTS = 15, 15
 RATE_SECONDS, RATE_PERCENT = 20, 5
 
@@ -57,13 +58,14 @@ def start(bench, case, python):
     return job
 
 
-def read_truth(bench, began, ended):
+def read_truth(bench, case, began, ended):
     """The planted function's true share in percent, and the true steps per second."""
     rows = [line.split() for line in (bench.folder / "truth").read_text().splitlines()]
     spans = [(what, float(start), float(end)) for what, start, end in rows if began <= float(end) <= ended]
     seconds = {name: sum(b - a for what, a, b in spans if what == name) for name in ("planted", "innocent")}
     steps = [end for what, _, end in spans if what == "step"]
-    return 100 * seconds["planted"] / sum(seconds.values()), len(steps) / (ended - began)
+    whole = sum(seconds.values()) if case in OF_THE_WORK else ended - began
+    return 100 * seconds["planted"] / whole, len(steps) / (ended - began)
 
 
 def observe(case, python, keep):
@@ -82,7 +84,7 @@ def observe(case, python, keep):
                 first_seen = first_seen or ended - began
         if keep:
             publish(Recording(recording).samples(), keep / f"{case}.jsonl.gz")
-        return first_seen, place, progress, *read_truth(bench, ended - RATE_SECONDS, ended)
+        return first_seen, place, progress, *read_truth(bench, case, ended - RATE_SECONDS, ended)
 
 
 def where(args):

@@ -51,7 +51,9 @@ def test_the_odd_rank_is_first_and_no_variable_is_read(ranks):
 def test_ranks_that_sleep_are_found_on_other_nodes(ranks, tmp_path):
     with loopback_sshd(tmp_path) as sshd:
         output = perfmon("stacks", "--json", "--hosts", "gpu[01-02]", environment=sshd.environment).stdout
-    found = {(each["node"], each["pid"]) for group in json.loads(output)["groups"] for each in group["processes"]}
+    found = {
+        (each["node"], each["pid"]) for group in json.loads(output)["groups"] for each in group["processes"]
+    }
     assert found >= {(node, pid) for node in ("gpu01", "gpu02") for pid in ranks}
 
 
@@ -74,8 +76,12 @@ def test_a_refusal_says_what_would_allow_it(monkeypatch, tmp_path, scope, words)
 def test_a_stall_gets_its_line_unless_stacks_are_off(job, tmp_path):
     job.stall()
     path = tmp_path / "off.gz"
-    with started([sys.executable, "-m", "perfmon", "record", path, "--no-stacks", "--duration", 8], job.environment) as off:
+    with started(
+        [sys.executable, "-m", "perfmon", "record", path, "--no-stacks", "--duration", 8], job.environment
+    ) as off:
         (finding, *_) = once("--duration", 9, environment=job.environment)["findings"]
         off.wait()
     assert finding["where"][0]["file"] == "busy_node.py"
-    assert not [sample for sample in Recording(path).samples() if sample.source == "stacks" and sample.reading]
+    assert not [
+        sample for sample in Recording(path).samples() if sample.source == "stacks" and sample.reading
+    ]

@@ -59,7 +59,9 @@ def event(wall_time, step_bytes):
 
 
 def test_the_furthest_event_counts_and_not_one_logged_by_the_epoch():
-    assert parse_last_event(event(1.8e9, b"\xac\x02")[3:] + event(1.8e9, b"\xad\x02") + event(1.9e9, b"\x03")) == (301, 1.8e9)
+    assert parse_last_event(
+        event(1.8e9, b"\xac\x02")[3:] + event(1.8e9, b"\xad\x02") + event(1.9e9, b"\x03")
+    ) == (301, 1.8e9)
 
 
 def fed(counts_at, seconds):
@@ -85,7 +87,12 @@ def test_slow_and_fast_steps(rate):
 def test_the_bar_is_believed_before_the_loader_and_warns_of_the_time_limit():
     progress = fed(lambda t: [loader(16 * t), bar(4 * t)], 100)
     view = progress.view(100, Job("1", elapsed_seconds=1300, limit_seconds=3600))
-    assert (view.source, view.steps_per_second, view.seconds_left, view.seconds_over_limit) == ("tqdm", 4, 2400, 100)
+    assert (view.source, view.steps_per_second, view.seconds_left, view.seconds_over_limit) == (
+        "tqdm",
+        4,
+        2400,
+        100,
+    )
     assert progress.view(100, Job("1", elapsed_seconds=100, limit_seconds=3600)).seconds_over_limit is None
 
 
@@ -128,7 +135,9 @@ def counts_of(*pids):
     return [count for reading in asyncio.run(read()) for count in reading.counts]
 
 
-PRINTS_A_BAR = f"import sys, time; sys.stderr.write({BAR!r}); sys.stderr.flush(); print(flush=True); time.sleep(60)"
+PRINTS_A_BAR = (
+    f"import sys, time; sys.stderr.write({BAR!r}); sys.stderr.flush(); print(flush=True); time.sleep(60)"
+)
 
 
 def test_a_bar_is_read_from_a_file_unless_two_runs_share_it(tmp_path):

@@ -40,10 +40,17 @@ WRAPPER = Frame("_exception_logger.<locals>.wrapper", f"{SITE}/torch/distributed
     ("stack", "expected"),
     [
         ((FETCH, DECODE, RESIZE), "decode (data.py:41) → PIL Image.resize"),
-        ((FETCH, DECODE, Frame("Photos.decode.<locals>.<listcomp>", "/job/data.py", 42)), "decode (data.py:42)"),
+        (
+            (FETCH, DECODE, Frame("Photos.decode.<locals>.<listcomp>", "/job/data.py", 42)),
+            "decode (data.py:42)",
+        ),
         ((MAIN, replace(DECODE, calls=("read",))), "decode (data.py:41) → read"),
-        ((MAIN, DECODE, Frame("loads", "/usr/lib64/python3.9/json/__init__.py", 3)), "decode (data.py:41) → json loads"),
+        (
+            (MAIN, DECODE, Frame("loads", "/usr/lib64/python3.9/json/__init__.py", 3)),
+            "decode (data.py:41) → json loads",
+        ),
         ((FETCH, FOLDER, RESIZE), "__getitem__ (folder.py:245) → PIL Image.resize"),
+        ((DECODE, RESIZE, Frame("root", "<template>", 30)), "decode (data.py:41) → PIL Image.resize"),
         ((MAIN, TRAINER, SAVE), "_save (trainer.py:3900) → safetensors save_file"),
         ((MAIN, TRAINER, FETCH, DECODE), "decode (data.py:41)"),
     ],
@@ -64,13 +71,19 @@ def test_the_odd_rank_is_first_among_64():
     ("loop", "advice", "workers"),
     [
         ({(MAIN, FETCH, DECODE): 9.0}, "That work is data loading: try num_workers=2", 2),
-        ({(MAIN, FETCH): 0.2, (MAIN, DECODE): 9.0}, "Make decode cheaper, or run it less often; more workers", None),
+        (
+            {(MAIN, FETCH): 0.2, (MAIN, DECODE): 9.0},
+            "Make decode cheaper",
+            None,
+        ),
         ({(MAIN, DECODE): 9.0}, "If decode loads data, move it into a DataLoader and try num_workers=2", 2),
     ],
 )
 def test_stacks_tell_loading_from_other_work(loop, advice, workers):
     hedged = f"{IF_LOADING}try num_workers=2"
-    finding = Finding(cause=Cause.NO_WORKERS, summary="idle: why", advice=hedged, suggested_workers=2, where=places(loop))
+    finding = Finding(
+        cause=Cause.NO_WORKERS, summary="idle: why", advice=hedged, suggested_workers=2, where=places(loop)
+    )
     sharp = sharpen(finding, loop)
     assert sharp.advice.startswith(advice) and sharp.suggested_workers == workers
     assert sharpen(sharp, loop) == sharp
@@ -78,7 +91,7 @@ def test_stacks_tell_loading_from_other_work(loop, advice, workers):
 
 def test_only_names_are_taken_from_a_line_of_source():
     assert called_names("total += loss.item()  # not this()") == ("item",)
-    assert called_names('login("secret(1)", token=\'hf_x()\')') == ("login",)
+    assert called_names("login(\"secret(1)\", token='hf_x()')") == ("login",)
 
 
 def test_a_torn_stack_is_dropped():
@@ -89,7 +102,10 @@ def test_a_torn_stack_is_dropped():
     assert stacks.stacks == ((0, 1),) and stacks.threads[0].samples == (0, 0)
 
 
-@given(st.text() | st.from_regex(r'\{"profiles":\[\{"name":"","samples":\[\[-?\d\]\]\}\],"shared":\{"frames":\[\]\}\}'))
+@given(
+    st.text()
+    | st.from_regex(r'\{"profiles":\[\{"name":"","samples":\[\[-?\d\]\]\}\],"shared":\{"frames":\[\]\}\}')
+)
 def test_other_output_is_a_value_error(text):
     for parse in (parse_dump, parse_recording):
         try:
@@ -117,18 +133,23 @@ def findings_of(samples):
     return [monitor.snapshot().nodes[0].findings for sample in samples if monitor.add(sample)]
 
 
-@pytest.mark.parametrize("name", ["pool", "trainer-metrics", "lightning-worker", "lightning-loop"])
-def test_the_planted_function_leads_at_15_seconds_and_at_the_end(name):
+@pytest.mark.parametrize(
+    ("name", "share"),
+    [("pool", 70), ("trainer-metrics", 70), ("lightning-worker", 70), ("lightning-loop", 38)],
+)
+def test_the_planted_function_leads_at_15_seconds_and_at_the_end(name, share):
     frames = findings_of(samples_of(name))
     for findings in (frames[15], frames[-1]):
         first = findings[0].where[0]
         assert (first.function, first.file) == ("planted", "planted.py")
-        assert first.share_percent == pytest.approx(70, abs=15)
+        assert first.share_percent == pytest.approx(share, abs=15)
 
 
 @pytest.mark.parametrize("name", ["hang", "trainer-metrics", "lightning-loop"])
 def test_the_causes_are_the_same_where_stacks_are_refused(name):
-    refused = findings_of(with_processes(name, lambda p: ProcessStacks(p.pid, trainer=p.trainer, problem="Yama")))
+    refused = findings_of(
+        with_processes(name, lambda p: ProcessStacks(p.pid, trainer=p.trainer, problem="Yama"))
+    )
     allowed = findings_of(samples_of(name))
     assert [[f.cause for f in each] for each in refused] == [[f.cause for f in each] for each in allowed]
     assert (refused[-1][0].where, refused[-1][0].where_summary) == ((), "no stacks: Yama")
@@ -147,7 +168,9 @@ HOSTILE = "<b>[red]\x1b[2Jx"
 
 def hostile(process):
     rename = {"planted": HOSTILE}
-    return replace(process, frames=tuple(replace(f, function=rename.get(f.function, f.function)) for f in process.frames))
+    return replace(
+        process, frames=tuple(replace(f, function=rename.get(f.function, f.function)) for f in process.frames)
+    )
 
 
 def test_the_report_has_the_line_the_tree_and_the_rate_as_text(tmp_path):
@@ -163,7 +186,9 @@ def test_compare_goes_by_the_steady_rates_and_recalls_the_prediction():
     runs = [RECORDINGS / f"lightning-{name}.jsonl.gz" for name in ("worker", "loop")]
     assert reporting.data("compare", *runs)["steps"]["gain"] == pytest.approx(4.45 / 4.9, rel=0.05)
     assert "the advice predicted up to" in reporting.words("compare", *runs)
-    assert reporting.data("compare", runs[0], RECORDINGS / "pool.jsonl.gz")["steps"] is None  # batches and steps
+    assert (
+        reporting.data("compare", runs[0], RECORDINGS / "pool.jsonl.gz")["steps"] is None
+    )  # batches and steps
 
 
 @synchronous

@@ -14,7 +14,7 @@ LOSS_SHARE = 0.09  # just under the mildest loss that is given a cause
 STILL_SHARE = 0.95
 STILL_SECONDS = 8.0  # so that the stacks are there by the time that a hang is named
 START_UP_SECONDS = 30.0  # a device that has not worked yet is left alone for this long
-# Bursts follow each other until they have seen this much lost time, which is how they catch short dips.
+# Bursts follow each other until they have seen this much lost time and, if it comes in dips, one whole dip.
 ENOUGH_LOSS_SECONDS, MOST_BURSTS = 1.5, 5
 MOST_TRAINERS = 4  # in one burst
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 15.0, 60.0  # before looking again at the same trouble
@@ -30,9 +30,13 @@ class Signs:
     at_rest: bool  # it waits for a request or a keyboard
 
 
+_CALM = Signs(0.0, may_hang=False, at_rest=False)  # of a trainer that is not probed
+
+
 class _Loss(NamedTuple):
     time: float
     seconds: float
+    share: float
 
 
 class _Trouble:
@@ -45,12 +49,35 @@ class _Trouble:
         self.profiled_at: float | None = None
         self.bursts = 0  # in the series that is under way
         self.seen_loss = 0.0
+        self.awaits_whole_dip = False
+        self._calm_at: float | None = None
+        self._series_began = 0.0
+        self._dip_began_in_series = False
+
+    def begin_series(self, now: float) -> None:
+        self.bursts = 0
+        self.seen_loss = 0.0
+        self._series_began = now
+        self._dip_began_in_series = False
+        # With no calm round lately, the loss is steady. On arrival, a wholly idle round may be a dip.
+        was_calm = self._calm_at is not None and now - self._calm_at <= LOSS_WINDOW_SECONDS
+        is_new = now - self.first_seen <= LOSS_WINDOW_SECONDS
+        self.awaits_whole_dip = was_calm or (is_new and self.losses[-1].share >= STILL_SHARE)
+
+    def _follow_dips(self, now: float, share: float) -> None:
+        if share < LOSS_SHARE:
+            self._calm_at = now
+            if self._dip_began_in_series:
+                self.awaits_whole_dip = False
+        elif self._calm_at is not None and self._calm_at > self._series_began:
+            self._dip_began_in_series = True
 
     def add(self, now: float, seconds: float, signs: Signs) -> None:
         counts = self.has_worked or now - self.first_seen > START_UP_SECONDS
         lost = signs.lost * seconds if counts and not signs.at_rest else 0.0
         self.has_worked |= signs.lost < STILL_SHARE
-        self.losses.append(_Loss(now, lost))
+        self.losses.append(_Loss(now, lost, lost / seconds))
+        self._follow_dips(now, signs.lost)
         while self.losses[0].time <= now - LOSS_WINDOW_SECONDS:
             self.losses.popleft()
         lately = sum(loss.seconds for loss in self.losses)
@@ -63,7 +90,8 @@ class _Trouble:
 
     @property
     def wants_more(self) -> bool:
-        return 0 < self.bursts < MOST_BURSTS and self.seen_loss < ENOUGH_LOSS_SECONDS
+        is_short = self.awaits_whole_dip or self.seen_loss < ENOUGH_LOSS_SECONDS
+        return 0 < self.bursts < MOST_BURSTS and is_short
 
 
 class _BackOff:
@@ -100,11 +128,8 @@ class Trigger:
 
     def add(self, now: float, seconds: float, probed: Mapping[int, Signs]) -> None:
         for pid, trouble in self._troubles.items():
-            if pid in probed:
-                trouble.add(now, seconds, probed[pid])
-            else:
-                trouble.is_losing = False
-                trouble.still_since = None
+            if pid in probed or trouble.losses:
+                trouble.add(now, seconds, probed.get(pid, _CALM))
 
     def take_dump(self, now: float) -> bool:
         """Whether to dump every rank's stack now."""
@@ -136,8 +161,7 @@ class Trigger:
         for pid in chosen:
             trouble = troubles[pid]
             if not trouble.wants_more:
-                trouble.bursts = 0
-                trouble.seen_loss = 0.0
+                trouble.begin_series(now)
             trouble.bursts += 1
             trouble.profiled_at = now
         return chosen
