@@ -188,6 +188,8 @@ def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
 def _pace(steps: StepGain) -> str:
     if abs(steps.gain - 1) < SAME:
         return "steps at about the same rate"
+    if steps.gain < 1:
+        return f"steps {share(1 - steps.gain)} slower"
     return f"steps {digits(steps.gain)}× as fast"
 
 

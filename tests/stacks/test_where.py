@@ -97,7 +97,8 @@ def test_only_names_are_taken_from_a_line_of_source():
 def test_a_torn_stack_is_dropped():
     frames = [{"name": name, "file": "a.py", "line": 1} for name in ("main", "work")]
     profile = {"name": 'Thread 1 "MainThread"', "samples": [[0, 1], [1], [0, 1], []]}
-    text = f"py-spy> Sampling\n{json.dumps({'profiles': [profile], 'shared': {'frames': frames}})}\npy-spy> Wrote"
+    document = json.dumps({"profiles": [profile], "shared": {"frames": frames}})
+    text = f"py-spy> Sampling\n{document}\npy-spy> Wrote"
     stacks = parse_recording(1, text)
     assert stacks.stacks == ((0, 1),) and stacks.threads[0].samples == (0, 0)
 
