@@ -71,7 +71,9 @@ class StallWatch:
     def _judge(self, began: float) -> None:
         activity = self.device.activity
         known, idle = activity.between(max(began, activity.end - STEADY_WINDOW), activity.end)
-        if self.mild_since is not None or idle >= LEAST_MILD_LOSS_SHARE * known:
+        if self.since is not None:
+            self.mild_since = None
+        elif self.mild_since is not None or idle >= LEAST_MILD_LOSS_SHARE * known:
             self._judge_mild(began)
         if self.since is None and idle < min(SUDDEN_SECONDS, STEADY_SHARE * known):
             return
@@ -90,7 +92,7 @@ class StallWatch:
         mean = sum(halves) / 2
         # The end of a stall is no mild loss, though the window as a whole would say so.
         is_easing = halves[0] >= STEADY_SHARE and self._share(SUDDEN_WINDOW) < LEAST_MILD_LOSS_SHARE
-        if mean < LEAST_MILD_LOSS_SHARE or is_easing or self.since is not None:
+        if mean < LEAST_MILD_LOSS_SHARE or is_easing:
             self.mild_since = None
         elif self.mild_since is None and end - start >= LEAST_MILD_SECONDS:
             is_even = (

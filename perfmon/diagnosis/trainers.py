@@ -33,6 +33,7 @@ ONSET_SECONDS = 0.5  # of a stall, in which the loader's queue is still draining
 # Of probes, before a cause is named: in all, while the device idled, and for a mild loss.
 LEAST_LOOK_SECONDS, LEAST_IDLE_SECONDS, LEAST_MILD_SECONDS = 1.8, 0.6, 3.5
 SETTLED_SECONDS, SETTLED_REFRESH_SECONDS = 12.0, 2.5  # a long-standing verdict is reconsidered less often
+OLD_SECONDS, OLD_REFRESH_SECONDS, UNCHANGED_PERCENT = 60.0, 10.0, 5.0  # and less still, while its loss holds
 # Beside explained pauses, the rest of the time must be clearly stalled to be a finding of its own.
 REST_WINDOW, LEAST_REST_SECONDS, REST_SHARE = 12.0, 2.0, 1.25 * STEADY_SHARE
 # With no device to judge by: the loop's waiting share that begins and ends a stall, and over how long.
@@ -131,7 +132,7 @@ class TrainerWatch:
         since = min(each.since or each.mild_since or noticed - node.interval for each in stalled)
         devices = [each.device for each in stalled]
         is_mild = watch.warm and watch.since is None
-        if not self._is_settled(node.now, len(devices), is_mild):
+        if not self._is_settled(node.now, len(devices), lost, is_mild):
             if len(stalled) > 1 and not self._pauses.known:
                 lost = sum(each.lost_share() for each in stalled) / len(stalled)
             one_pause = not is_mild and (watch.is_one_pause() or not watch.warm)
@@ -148,12 +149,15 @@ class TrainerWatch:
         subject, until = Subject(Topic.STALL, self.key), watch.device.activity.end
         return [Claim(node.name, subject, self._finding, name_devices(devices), since, until, loss)]
 
-    def _is_settled(self, now: float, devices: int, is_mild: bool) -> bool:
+    def _is_settled(self, now: float, devices: int, lost: float, is_mild: bool) -> bool:
         finding = self._finding
         if not finding or len(finding.devices) != devices or finding.mild != is_mild:
             return False
-        has_stood = now - (self._noticed or now) > SETTLED_SECONDS
-        return has_stood and now - self._found_at < SETTLED_REFRESH_SECONDS
+        age, since_found = now - (self._noticed or now), now - self._found_at
+        is_unchanged = abs(100 * lost - (finding.lost_percent or 0.0)) < UNCHANGED_PERCENT
+        if age > OLD_SECONDS and is_unchanged:
+            return since_found < OLD_REFRESH_SECONDS
+        return age > SETTLED_SECONDS and since_found < SETTLED_REFRESH_SECONDS
 
     def _explain(self, stall: Stall, watch: StallWatch, since: float, rivals: int) -> Finding | None:
         node, trainer = stall.node, stall.trainer

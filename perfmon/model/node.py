@@ -125,7 +125,7 @@ class NodeState:
         return {pid for device in self.devices.by_id.values() for pid in device.users}
 
     def _presume_holders(self) -> None:
-        devices = [*self.devices.gpus, *self.devices.tiles]
+        devices = self.devices.gpus + self.devices.tiles
         unseen = [device for device in devices if device.held and not self.processes.sees_any(device.holders)]
         presumed = {}
         if unseen:
