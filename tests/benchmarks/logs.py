@@ -3,13 +3,16 @@
 python -m tests.benchmarks.logs [HOURS]
 """
 
+import compileall
 import random
+import re
 import sys
 import tempfile
 import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import perfmon
 from perfmon.feeds.vendor_logs import LogFile
 from tests.benchmarks.cost import FIGURES, PERFMON, SIZE, drain
 from tests.benchmarks.replay import peak_megabytes
@@ -45,8 +48,8 @@ def replay(path):
         drain([terminal], 60, lambda: FIGURES.search(terminal.output))
         first = time.monotonic() - terminal.started
         terminal.press(" ")
-        drain([terminal], 1)
-        while "read " in terminal.text.splitlines()[-2]:
+        drain([terminal], 3)
+        while re.search(r"read \d+%", terminal.text):
             drain([terminal], 1)
         surveyed, memory = time.monotonic() - terminal.started, peak_megabytes(terminal.process.pid)
     print(
@@ -56,6 +59,7 @@ def replay(path):
 
 
 def main(hours):
+    compileall.compile_dir(Path(perfmon.__file__).parent, quiet=1)  # as an installation does
     with tempfile.TemporaryDirectory() as folder:
         log = write_log(Path(folder, "gpus.csv"), hours)
         passed = [measure(f"report of {hours:g} h", 15 * hours / 24, log), replay(log)]
