@@ -18,6 +18,7 @@ from perfmon.model.snapshot import Finding, Place
 from perfmon.model.stacks import Burst, Part, Seen, is_idle_worker
 
 LEAST_SECONDS = 0.4  # ten samples
+ENOUGH_SECONDS = 2.0
 BREAK_SECONDS = 1.5  # bursts that are closer are one stretch of sampling
 STRETCH_SECONDS = 30.0  # the profile view samples for as long as it is open
 FADE = 0.7  # of older samples, with each stretch, so that the line follows a job that changes
@@ -87,7 +88,7 @@ class _Tally:
     def of_dips(self) -> Parts:
         """The end of a pause is not like the whole, so it is used only until more has been seen."""
         from_start, ends = (sum(parts[Part.LOOP].values()) for parts in (self.in_dips, self.in_dip_ends))
-        return self.in_dips if from_start >= ends else self.in_dip_ends
+        return self.in_dips if from_start >= min(ends, ENOUGH_SECONDS) else self.in_dip_ends
 
 
 def _add(parts: Parts, seen: Seen, weight: float) -> None:

@@ -44,23 +44,29 @@ class _Counter:
         self.moves: deque[_Move] = deque(maxlen=KEPT_MOVES)
         self.move_count = 0
         self.restarts = False
+        self._readings = deque([_Move(time, 0)], maxlen=KEPT_MOVES)
+        self._is_prompt = False  # it has moved at two readings in a row
 
     def add(self, time: float, count: StepCount) -> bool:
         """Whether it moved."""
         before, read_before = self.latest, self.last_read
         self.latest, self.last_read = count, time
+        so_far = self._readings[-1].steps
         if count.count == before.count:
+            self._readings.append(_Move(time, so_far))
             return False
         steps: int | None = count.count - before.count
         if count.count < before.count:
             self.restarts = True
             steps = self._steps_over_restart(before, count)
-        if steps is None:
+        was_starting = not self.moves and (not before.count or time - self.first_read > STOPPED_SECONDS)
+        if steps is None or was_starting:
             self.moves.clear()
-        elif count.source == StepSource.LOADER and read_before == self.first_read and steps > 1:
-            self.moves.append(_Move(read_before, 0))  # it was on the move then too, and is never behind
-        so_far = self.moves[-1].steps if self.moves else 0
+            self._readings.clear()
+        if self.moves and self.moves[-1].time == read_before:
+            self._is_prompt = True
         self.moves.append(_Move(time - count.age_seconds, so_far + (steps or 0)))
+        self._readings.append(_Move(time, self.moves[-1].steps))
         self.move_count += 1
         return True
 
@@ -88,11 +94,13 @@ class _Counter:
         return still > STOPPED_SECONDS and still > STOPPED_GAPS * self.longest_gap()
 
     def rate(self, seconds: float) -> float | None:
-        """From one move to another, so that a slow or seldom printed counter is not caught between two."""
-        if len(self.moves) < 2:
+        """A slow or seldom printed counter is taken from one move to another, so as not to be caught between
+        two. One that keeps up with the job is taken up to now, so that a pause counts while it lasts."""
+        points = self._readings if self._is_prompt else self.moves
+        if len(points) < 2:
             return None
-        first = last = self.moves[-1]
-        for first in reversed(self.moves):
+        first = last = points[-1]
+        for first in reversed(points):
             if last.time - first.time >= seconds - 0.5 and last.steps - first.steps >= RATE_STEPS:
                 break
         return (last.steps - first.steps) / (last.time - first.time) if last.time > first.time else None

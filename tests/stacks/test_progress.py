@@ -96,6 +96,11 @@ def test_the_bar_is_believed_before_the_loader_and_warns_of_the_time_limit():
     assert progress.view(100, Job("1", elapsed_seconds=100, limit_seconds=3600)).seconds_over_limit is None
 
 
+def test_a_pause_counts_while_it_lasts_and_start_up_does_not():
+    assert fed(lambda t: [bar(5 * min(t, 34))], 40).steps_per_second(40) == 5 * 14 / 20
+    assert fed(lambda t: [bar(5 * max(0, t - 30))], 40).steps_per_second(40) == 5
+
+
 def test_a_bar_that_starts_again_is_an_epoch():
     view = fed(lambda t: [bar(5 * t % 33, 33)], 40).view(40, None)
     assert view.of_epoch and view.steps_per_second == 5
@@ -103,7 +108,7 @@ def test_a_bar_that_starts_again_is_an_epoch():
 
 def test_a_validation_bar_does_not_take_over():
     progress = fed(lambda t: [bar(4 * min(t, 30)), *([bar(50 * (t - 30), 900, key=1)] if t > 30 else [])], 38)
-    assert progress.steps_per_second(38) == 4 and progress.moved_at == 38
+    assert progress.view(38, None).step == 120 and progress.moved_at == 38
 
 
 def test_a_job_that_stops_reads_zero_and_one_never_seen_to_move_is_unknown():

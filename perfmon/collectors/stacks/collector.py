@@ -22,7 +22,8 @@ from perfmon.samples.progress import StepCounts
 from perfmon.samples.stacks import ProcessStacks, Profiles, StackDumps
 
 BURST_SECONDS = 3.8  # it then ends just before a round, and the next can follow at once
-HERTZ = 25
+HERTZ = 60  # which tells shares of 50% and 40% apart
+CROWDED_HERTZ, CROWD = 25, 3  # on a node with this many trainers, where the cost adds up
 WAITING_HERTZ = 5  # of a trainer that mostly waits for its workers
 WAITING_SHARE = 0.3
 DUMP_SECONDS = 5.0  # between dumps, while they are on the screen
@@ -139,13 +140,14 @@ class StackCollector(Collector):
     async def _burst(self, families: list[Family]) -> Profiles:
         self.notes.running("py-spy record --nonblocking")
         probes = {probe.pid: probe for probe in self._probes.trainers} if self._probes else {}
+        full_rate = HERTZ if len(self._families) < CROWD else CROWDED_HERTZ
         rates: dict[Target, int] = {}
         for family in families:
             pid = family.trainer.pid
             waits = pid in probes and signs.loader_wait(family, probes[pid]) >= WAITING_SHARE
-            rates[Target(pid, family.trainer.rank)] = WAITING_HERTZ if waits else HERTZ
+            rates[Target(pid, family.trainer.rank)] = WAITING_HERTZ if waits else full_rate
             for worker in targets.busiest_workers(family, 2 if len(families) == 1 else 1):
-                rates[Target(worker, trainer=pid)] = HERTZ
+                rates[Target(worker, trainer=pid)] = full_rate
         read = await asyncio.gather(
             *(py_spy.record(t.pid, hertz, BURST_SECONDS) for t, hertz in rates.items())
         )
