@@ -188,6 +188,9 @@ class PerfmonApp(App[None]):
     ) -> bool:
         """Any action may change what is to be seen, and the next key must find that done."""
         try:
+            if not self.main.frame:  # the key was typed ahead of the first frame
+                await self.main.has_mounted.wait()
+                await self._update()
             was_taken = await super().run_action(action, default_namespace, namespaces)
             if was_taken and self.screen is self.main:
                 await self._update()

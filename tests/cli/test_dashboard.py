@@ -171,9 +171,11 @@ def with_slow_textual(job, gate):
 def test_figures_do_not_wait_for_textual_and_no_key_is_lost(job, tmp_path):
     with with_slow_textual(job, tmp_path / "gate") as terminal:
         terminal.wait_for("HEALTHY", "GPU 0")
-        terminal.press("?")
+        terminal.press("3", "?")
         (tmp_path / "gate").write_text("go")
         terminal.wait_for("Help")
+        terminal.press("?")
+        terminal.wait_for("Events")
         assert terminal.output.count(b"\x1b[?1049h") == 1
 
 

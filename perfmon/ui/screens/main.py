@@ -1,5 +1,6 @@
 """The main screen: one view at a time, between the verdict and the keys."""
 
+import asyncio
 from typing import TypeVar
 
 from textual import on
@@ -35,6 +36,7 @@ class MainScreen(Screen[None]):
         self.view: View = DashboardView(session)
         self.trail: list[View] = []  # the views that Escape goes back to
         self.prompt = Prompt()
+        self.has_mounted = asyncio.Event()
         self._views: dict[type[View], View] = {DashboardView: self.view}  # each is made when first shown
         self._has_several_nodes = False
         self._top_line, self._verdict = TopLine(session), VerdictBanner()
@@ -56,6 +58,7 @@ class MainScreen(Screen[None]):
         yield self.prompt
 
     def on_mount(self) -> None:
+        self.has_mounted.set()
         self.post_message(self.Mounted())
 
     @property
