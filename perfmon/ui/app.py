@@ -1,5 +1,6 @@
 """The Textual app: it redraws when the playback has a new frame, and carries out the keymap's actions."""
 
+import asyncio
 import math
 import os
 import signal
@@ -67,6 +68,7 @@ class PerfmonApp(App[None]):
         self.session, self.playback = session, session.playback
         self.failure: Exception | None = None  # to be reported in one line, once the screen is left
         self.copied: str | None = None
+        self.has_started = asyncio.Event()
         self.animation_level = "none"
         self._is_frame_due = False
         self._was_hung = False
@@ -85,6 +87,9 @@ class PerfmonApp(App[None]):
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._remember_theme)
         self.app_resume_signal.subscribe(self, lambda _: self.action_repaint())
+
+    def on_ready(self) -> None:
+        self.has_started.set()
 
     async def on_main_screen_mounted(self) -> None:
         self.playback.on_frame = self.request_frame

@@ -44,13 +44,14 @@ class Loading:
         lines = printout(frame.snapshot, width, ascii_only=self._session.choices.ascii_only).splitlines()
         start = CLEAR if self.is_on_screen else ENTER_SCREEN + CLEAR
         self.is_on_screen = True
-        self._write(start + "\n".join([*lines[: height - 1], "Loading the dashboard..."]))
+        write_to_terminal(start + "\n".join([*lines[: height - 1], "Loading the dashboard..."]))
 
     def leave_screen(self) -> None:
         if self.is_on_screen:
-            self._write(LEAVE_SCREEN)
+            write_to_terminal(LEAVE_SCREEN)
 
-    def _write(self, data: str) -> None:
-        with contextlib.suppress(OSError):  # the terminal has gone, and SIGHUP follows
-            sys.stdout.write(data)
-            sys.stdout.flush()
+
+def write_to_terminal(text: str) -> None:
+    """Past `sys.stdout`, where text left over from a terminal that has gone would fail the exit."""
+    with contextlib.suppress(OSError), open(sys.stdout.fileno(), "wb", closefd=False) as terminal:
+        terminal.write(text.encode(errors="replace"))

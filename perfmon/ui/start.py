@@ -7,7 +7,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 
-from perfmon.ui.loading import Loading
+from perfmon.ui.loading import Loading, write_to_terminal
 from perfmon.ui.session import Session
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
@@ -87,16 +87,22 @@ async def _show(session: Session, ended: asyncio.Event) -> None:
     app = PerfmonApp(
         session, Terminal(ascii_only=session.choices.ascii_only, is_entered=loading.is_on_screen)
     )
-    ending.add_done_callback(lambda _: app.exit())
+
+    async def exit_when_ended() -> None:
+        await ending
+        await app.has_started.wait()  # widgets that are still mounting crash if the app exits under them
+        app.exit()
+
+    exiting = asyncio.create_task(exit_when_ended())
     gc.freeze()  # what loading made lives for good, and need never be scanned again
     try:
         await app.run_async()
     finally:
+        exiting.cancel()
         gc.unfreeze()
     if app.failure:
         raise app.failure
     if app.return_code:
         raise SystemExit(app.return_code)
     if app.copied:
-        with contextlib.suppress(OSError):  # the terminal has gone
-            print(app.copied, flush=True)
+        write_to_terminal(f"{app.copied}\n")

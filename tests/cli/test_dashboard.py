@@ -156,6 +156,25 @@ def test_a_crash_leaves_the_terminal_usable(job):
         assert b"ZeroDivisionError" in terminal.output.rpartition(b"\x1b[?1049l")[2]
 
 
+def test_a_feed_that_fails_while_the_screen_is_being_built_gets_its_one_line():
+    code = """
+import asyncio
+from perfmon.cli.main import main
+from perfmon.errors import PerfmonError
+from perfmon.feeds.playback import Playback
+from perfmon.ui.screens.main import MainScreen
+building, compose = asyncio.Event(), MainScreen.compose
+async def fail(playback):
+    await building.wait()
+    raise PerfmonError("the feed broke")
+Playback.run, MainScreen.compose = fail, lambda screen: building.set() or compose(screen)
+main()
+"""
+    with Terminal([sys.executable, "-c", code, "demo", "healthy"]) as terminal:
+        assert terminal.wait_for_exit() == 1 and terminal.is_restored()
+        assert b"perfmon: the feed broke" in terminal.output and b"Traceback" not in terminal.output
+
+
 def with_slow_textual(job, gate):
     """Textual loads only once something is written to the pipe `gate`, as from a stuck file system."""
     os.mkfifo(gate)
@@ -185,6 +204,13 @@ def test_it_can_be_left_while_textual_loads(job, tmp_path, how):
         terminal.wait_for("GPU 0")
         terminal.press(how) if isinstance(how, str) else terminal.process.send_signal(how)
         assert terminal.wait_for_exit() == 0 and terminal.is_restored()
+
+
+def test_a_connection_that_drops_while_textual_loads_is_no_failure(job, tmp_path):
+    with with_slow_textual(job, tmp_path / "gate") as terminal:
+        terminal.wait_for("GPU 0")
+        terminal.hang_up()
+        assert terminal.process.wait(30) == 0
 
 
 def test_ctrl_z_and_fg(job):
