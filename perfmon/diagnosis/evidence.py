@@ -19,6 +19,7 @@ from perfmon.units import parse_ranges, share
 # Shares of the device's idle time. Looks are a sample, and the host also works while the device does.
 WAITS_SHARE, MAY_WAIT_SHARE, BUSY_SHARE = 0.5, 0.4, 0.6
 WHOLE_WAIT_SHARE = 0.7  # a wait this large is taken for all of the idle time
+QUEUED_FACTOR = 4
 SOME_WORK_CORES = 0.005
 BEST_BUSY_SHARE = 0.95  # a healthy job still leaves its device idle a little
 LEAST_BUSY_SHARE = 0.02  # keeps the gain finite
@@ -124,12 +125,16 @@ class Case:
     @property
     def main_is_busy(self) -> bool:
         loader = self.during
-        return loader.cpu + loader.loop_in(Wait.DISK) + loader.queued >= BUSY_SHARE * self.idle
+        working = loader.cpu + loader.loop_in(Wait.DISK)
+        # On a crowded host even a loop that only sleeps spends time in the queue for a core.
+        return working + min(loader.queued, QUEUED_FACTOR * working) >= BUSY_SHARE * self.idle
 
     @property
     def blocked_on(self) -> Wait | None:
         """What the loop itself waits for while the device idles, where that is surely not its loader."""
-        kinds = [Wait.SOCKET, Wait.CHILD] if self.workers else [Wait.SOCKET, Wait.CHILD, Wait.POLL]
+        kinds = (
+            [Wait.SOCKET, Wait.CHILD] if self.workers else [Wait.SOCKET, Wait.CHILD, Wait.POLL, Wait.INPUT]
+        )
         shares = {kind: self.during.loop_in(kind) for kind in kinds}
         shares[Wait.TIMER] = self.during.loop_in(Wait.TIMER) - (1 - self.idle)  # some sleep for the device
         kind = max(shares, key=shares.__getitem__)

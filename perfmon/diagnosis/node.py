@@ -18,7 +18,7 @@ from perfmon.units import parse_ranges
 
 DECISIVE_SECONDS = 3.5  # of probes, after which the rules seldom change their mind
 DECISIVE_CORE_READINGS = 3
-FIRST_READINGS = 5  # by then a hang is suspected, or the processes have shown steps
+FIRST_SECONDS = 3.5  # by then a hang is suspected, or the processes have shown steps
 
 
 class Holder(NamedTuple):
@@ -93,7 +93,8 @@ class NodeDiagnosis:
         devices = []
         for watch in self.watches.values():
             device = watch.device
-            if len(device.readings) >= FIRST_READINGS or not device.held:
+            is_new = device.time - device.first_time < FIRST_SECONDS or len(device.readings) < 2
+            if not is_new or not device.held:
                 continue
             if device.spins or watch.has_idled or (watch.since and len(device.readings) < 2):
                 devices.append(device)
@@ -109,6 +110,8 @@ class NodeDiagnosis:
             return True
         for trainer, watches in self.groups.values():
             if any(not watch.warm and watch.began is not None for watch in watches):
+                return True
+            if not trainer and any(node.awaits_holder(watch.device) for watch in watches):
                 return True
             if trainer and trainer.probed and trainer.probed_seconds < DECISIVE_SECONDS:
                 return True

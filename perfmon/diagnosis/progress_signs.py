@@ -8,6 +8,7 @@ from perfmon.units import MIB
 
 # A step takes some Python, and puts the loop to sleep at least once. A timed wait wakes, and does nothing.
 STEP_CORES, STEP_WAKEUPS = 0.002, 0.3
+POLL_SECONDS = 100e-6  # of CPU time for each wake-up: a loop that only polls takes less
 COLLECTIVE_BYTES_PER_SECOND = 20e3  # written to sockets; a log line or a heartbeat is far less
 COUNTER_LAG_SECONDS = 4.0  # counters are read every 2 s, and a loader asks for batches ahead
 COUNTER_SECONDS = 20.0
@@ -42,8 +43,9 @@ def _steps_in(trainer: Trainer, start: float, end: float, spins: bool) -> bool:
 
 
 def _loop_steps(loader: Loader) -> bool:
-    polls_by_timer = loader.loop_in(Wait.TIMER) >= 0.5
-    return loader.loop_wakeups >= STEP_WAKEUPS and loader.loop_cpu >= STEP_CORES and not polls_by_timer
+    if loader.loop_wakeups < STEP_WAKEUPS or loader.loop_cpu < STEP_CORES:
+        return False
+    return loader.loop_in(Wait.TIMER) < 0.5 and loader.loop_cpu / loader.loop_wakeups > POLL_SECONDS
 
 
 def moves_data(node: NodeState, trainer: Trainer, since: float) -> bool:

@@ -15,13 +15,18 @@ RECENT_SECONDS = 4.0
 NEARLY_ALWAYS = 0.8
 BUSY_PERCENT = 85
 
-_BY_DESIGN = {LoopState.COMPILING: DeviceState.COMPILING, LoopState.AWAITS_INPUT: DeviceState.RESTING}
+# The states of a loop whose idle device is no stall, and what that device is then called.
+NO_STALL = {
+    LoopState.COMPILING: DeviceState.COMPILING,
+    LoopState.AWAITS_INPUT: DeviceState.RESTING,
+    LoopState.MAY_SERVE: DeviceState.IDLE,
+}
 
 
 def idle_by_design(stall: Stall, case: Case | None) -> DeviceState | None:
     """Why a device that has been working is idle and yet not stalled, if there is a reason."""
     if case:
-        return _BY_DESIGN.get(loop_state(stall.node, case.trainer, case.during, case.idle))
+        return NO_STALL.get(loop_state(stall.node, case.trainer, case.during, case.idle))
     # A vendor's log has no processes to ask, and most long gaps in one lie between jobs or cells.
     pause = stall.devices[0].activity.pause
     if not stall.node.processes.table and pause and pause.seconds >= REST_SECONDS and stall.one_pause:
@@ -34,7 +39,7 @@ def state_before_work(node: NodeState, trainer: Trainer | None, watch: StallWatc
     loader = trainer.loader(node.now - RECENT_SECONDS) if trainer else None
     if trainer and loader:
         idle = watch.device.activity.idle_share(node.now - RECENT_SECONDS, node.now)
-        by_design = _BY_DESIGN.get(loop_state(node, trainer, loader, idle or 1.0))
+        by_design = NO_STALL.get(loop_state(node, trainer, loader, idle or 1.0))
         if by_design:
             return by_design
     if _age(node, trainer, watch) < START_SECONDS or (
@@ -62,7 +67,7 @@ def is_overdue(node: NodeState, trainer: Trainer, watch: StallWatch) -> bool:
     if (watch.device.activity.idle_share(node.now - RECENT_SECONDS, node.now) or 0.0) < NEARLY_ALWAYS:
         return False
     state = loop_state(node, trainer, loader)
-    if state in _BY_DESIGN:
+    if state in NO_STALL:
         return False
     if _peers_are_busy(node, trainer):
         return True

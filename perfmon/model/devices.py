@@ -46,6 +46,7 @@ class Device:
         self.detail: GpuDetail | None = None
         self.detail_source = ""
         self.health: Health | None = None
+        self.first_time = 0.0
         self.time = 0.0
         self.fresh_for = 0.0  # how long the latest reading may be believed
         self.trouble: str | None = None  # why it may not
@@ -82,6 +83,7 @@ class Device:
         """`percents` are busy shares that evenly cover the `seconds` before `time`."""
         self.reading = reading
         self.readings.append(reading)
+        self.first_time = self.first_time or time
         self.time = time
         self.trouble = None
         self.percent = reading.busy_percent

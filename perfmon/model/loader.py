@@ -95,7 +95,7 @@ class Loader:
         if self.pin_cpu is not None:
             return self.loop_in(Wait.FUTEX)
         if self.guessed:
-            return self.loop_in(Wait.POLL, Wait.FUTEX)
+            return self.loop_in(Wait.POLL, Wait.FUTEX, Wait.CHILD)  # a multiprocessing.Queue is a pipe
         return self.loop_in(Wait.POLL)
 
     @property

@@ -22,6 +22,8 @@ from perfmon.samples.progress import StepCounts
 from perfmon.samples.stacks import Profiles, StackDumps
 from perfmon.samples.topology import Topology
 
+HOLDER_SECONDS = 5.0
+
 
 @lru_cache(maxsize=64)
 def _working(name: str) -> CollectorView:
@@ -237,6 +239,13 @@ class NodeState:
             return False
         has_strangers = any(pid in self.processes.by_pid for pid in device.holders)
         return self.is_allocated(device) and not has_strangers
+
+    def awaits_holder(self, device: Device) -> bool:
+        """Whether the driver names a holder that the table of processes has yet to speak of."""
+        table = self.processes.table
+        if not table or table.chosen or self.now - device.first_time > HOLDER_SECONDS:
+            return False
+        return any(pid not in self.processes.by_pid and pid not in table.unseen for pid in device.holders)
 
     def trainer_of(self, device: Device) -> Trainer | None:
         """Of several holders, the one most likely to be doing the work."""

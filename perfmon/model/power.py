@@ -10,7 +10,7 @@ SPIN_BUSY_PERCENT = 90
 SPIN_MEMORY_PERCENT = 3
 SPIN_EFFORT = 0.15  # of the range from idle to the limit: the most that spinning adds
 # Shares of the limit: no model spins above the first, or works below the second.
-HIGHEST_SPIN_SHARE, LOWEST_WORK_SHARE = 0.5, 0.2
+HIGHEST_SPIN_SHARE, LOWEST_WORK_SHARE = 0.7, 0.2
 FALLEN_SHARE = 0.67  # of the most that it has drawn
 FLAT_SHARE = 0.025  # of the limit: a device that waits draws the same, second after second
 IDLE_PERCENT = 1

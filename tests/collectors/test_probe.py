@@ -30,6 +30,7 @@ def thread(work):
 def tick():
     while True:
         time.sleep(0.02)
+        sum(range(50_000))
 def ready(*words):
     print(*words, flush=True)
 """

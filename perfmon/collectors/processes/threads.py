@@ -13,7 +13,9 @@ MOST_THREADS = 32  # the busiest are recorded
 # A main thread that only joins another wakes at most about once a second, and does nothing when it does.
 DORMANT_RUNS_PER_SECOND, DORMANT_CORES = 1.3, 0.0002
 DORMANT_SECONDS = 0.8  # of watching, before a main thread can be called dormant
-BUSY_CORES = 0.02
+# What another thread must use to be the loop: beside a main thread that joins it, and beside an event loop.
+# A thread that only polls or sends heartbeats uses less.
+STEP_CORES, BUSY_CORES = 0.002, 0.02
 _AUTOGRAD, _PIN = b"pt_autograd", b"pt_data_pin"
 # These serve the device or the network, and some spin. None is a loader.
 _NOT_LOADERS = (b"pt_", b"cuda", b"NCCL", b"gloo", b"jemalloc", b"grpc", b"ZMQbg")
@@ -107,7 +109,7 @@ class Threads:
         for number, thread in self._threads.items():
             if number == self.pid or not thread.recent_ns or _is_dormant(thread, now):
                 continue
-            if main_joins or _mean_cores(thread, now) >= BUSY_CORES:
+            if _mean_cores(thread, now) >= (STEP_CORES if main_joins else BUSY_CORES):
                 return number
         return self.pid
 

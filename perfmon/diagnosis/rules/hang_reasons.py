@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from perfmon.diagnosis.loop import WORKERS_AT_WORK_SHARE, LoopState, loop_state
 from perfmon.diagnosis.progress_signs import counts_steps, moves_data, takes_steps
-from perfmon.diagnosis.rest import FIRST_BATCH_SECONDS, START_SECONDS
+from perfmon.diagnosis.rest import FIRST_BATCH_SECONDS, NO_STALL, START_SECONDS
 from perfmon.diagnosis.rules.loader import BLOCKED_ON, PLACE_SHARE
 from perfmon.diagnosis.runs import Rank, name_ranks
+from perfmon.model.devices import Device
 from perfmon.model.loader import Loader
 from perfmon.model.waits import Shares, Wait
 from perfmon.text import plural
@@ -29,7 +30,6 @@ _PLACES = BLOCKED_ON | {
     Wait.INPUT: "on a socket",
     Wait.STOPPED: "stopped",
 }
-_BY_DESIGN = (LoopState.COMPILING, LoopState.AWAITS_INPUT)
 _STACKS = "Run perfmon stacks before you end it"
 
 
@@ -75,6 +75,12 @@ class _Seen:
         return not spins and moves_data(node, trainer, self.since)
 
     @property
+    def may_rest(self) -> bool:
+        if self.state == LoopState.MAY_SERVE:  # a server at rest leaves its device idle
+            return not self.rank.device.spins
+        return self.state in NO_STALL
+
+    @property
     def has_begun(self) -> bool:
         """Whether it is past its start-up."""
         trainer = self.rank.trainer
@@ -89,7 +95,7 @@ def find_reason(ranks: Sequence[Rank], still: float) -> Reason | None:
     certain = _dead(ranks) or _stopped(seen)
     if certain:
         return certain
-    if any(each.state in _BY_DESIGN or each.is_active for each in seen):
+    if any(each.may_rest or each.is_active for each in seen):
         return None
     idle = [each for each in seen if not each.rank.device.spins]
     reason: Reason | None
@@ -172,6 +178,14 @@ def _spin_evidence(rank: Rank) -> str:
     return evidence
 
 
+def _surely_spins(device: Device) -> bool:
+    """With no process to ask. A light model leaves gaps between its steps, and a stuck kernel leaves none."""
+    if device.power.has_fallen(device.reading):
+        return True
+    is_unbroken = all(reading.busy_percent == 100 for reading in device.readings)
+    return is_unbroken and device.power.is_surely_low(device.reading)
+
+
 def _all_spin(seen: Sequence[_Seen]) -> Reason:
     ranks = [each.rank for each in seen]
     first = ranks[0]
@@ -184,7 +198,7 @@ def _all_spin(seen: Sequence[_Seen]) -> Reason:
         # A light model that has no loader and never sleeps shows no more than a stuck kernel does.
         is_sure = is_parallel or has_loader or first.device.power.has_fallen(first.device.reading)
     else:
-        is_sure = all(rank.device.power.is_surely_low(rank.device.reading) for rank in ranks)
+        is_sure = all(_surely_spins(rank.device) for rank in ranks)
     if is_parallel:
         why = "every rank spins in a collective"
         advice = f"{_STACKS}: the rank whose stack differs called another collective, or none"
@@ -256,7 +270,10 @@ def _stuck(seen: Sequence[_Seen], everyone: Sequence[Rank]) -> Reason:
         return Reason(f"{subject} stuck{waiting}", stuck, _pids(stuck), (), f"{_STACKS}, to see where")
     if first.state != LoopState.AWAITS_LOADER:
         doing = f"it is {_doing(loader.cpu, loader.main)}"
-        return Reason(f"{subject} stuck{waiting}", stuck, _pids(stuck), (doing,), f"{_STACKS}, to see where")
+        advice = f"{_STACKS}, to see where"
+        if not others and loader.loop_in(Wait.SOCKET, Wait.POLL) >= 0.5:
+            advice += ". A program that waits for its next task from a queue looks the same"
+        return Reason(f"{subject} stuck{waiting}", stuck, _pids(stuck), (doing,), advice)
     workers = trainer.family.workers
     is_busy = loader.running >= WORKERS_AT_WORK_SHARE
     return Reason(

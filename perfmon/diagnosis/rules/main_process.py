@@ -14,7 +14,7 @@ WRITE_SECONDS = 6.0
 WRITE_BYTES_PER_SECOND = 20e6  # far more than any log
 MOST_FIRST_WORKERS = 8
 NOTABLE_DISK_SHARE = 0.1
-_PLACES = BLOCKED_ON | {Wait.POLL: "on a socket or a pipe"}
+_PLACES = BLOCKED_ON | {Wait.POLL: "on a socket or a pipe", Wait.INPUT: "in an event loop"}
 
 # Advice that stacks make more exact, where they can be read.
 IF_LOADING = "If that work is data loading (its stack will tell), "
@@ -100,10 +100,10 @@ def host_stall(stall: Stall, case: Case | None, looking: bool) -> Finding:
     if not stall.node.processes.table:
         seen = "no readings of processes"
         advice = "Run perfmon on the node, where it can see the job's loader"
-    elif not trainer:
+    elif not trainer and not any(map(stall.node.awaits_holder, stall.devices)):
         seen = "its process cannot be seen from here (another container, or hidepid)"
         advice = "Run perfmon inside the job's container, or as its user"
-    elif trainer.denied:
+    elif trainer and trainer.denied:
         seen = f"where {trainer.family.trainer.user}'s process waits may not be read"
         advice = f"Run perfmon as {trainer.family.trainer.user} to learn the cause"
     elif looking or not case:

@@ -26,7 +26,7 @@ DEVICE_WINDOW, DEVICE_LEAST_SECONDS = 30.0, 14.0
 LEAST_TOP_MEMORY_PERCENT = 10
 WAITING_MEMORY_SHARE = 0.5  # of the busiest rank's, at the same moment
 CLEAR_SHARE = 0.25  # of the glimpses must show a rank that is surely waiting
-_ECHOES = (UNNAMED, Cause.PERIODIC_PAUSE)
+_NO_EXPLANATION = (UNNAMED, Cause.PERIODIC_PAUSE)  # a rank's turn looks like these
 
 
 class _Slice(NamedTuple):
@@ -167,9 +167,7 @@ def _are_steady(nodes: Sequence[NodeDiagnosis]) -> bool:
 def _with_turns(launch: Hashable, ranks: list[Rank], turns: _Turns, claims: list[Claim]) -> list[Claim]:
     subject = Subject(Topic.STRAGGLER, launch)
     own = own_claims(ranks, stalls_by_holder(claims))
-    echoes = [claim for claim in own.values() if claim.finding.cause in _ECHOES]
-    named = {rank: claim for rank, claim in own.items() if claim.finding.cause not in _ECHOES}
-    claims = [claim for claim in without(claims, echoes) if claim.subject != subject]
+    claims = [claim for claim in without(claims, list(own.values())) if claim.subject != subject]
 
     def busy_loss(start: float, end: float) -> dict[str, float]:
         overlaps = ((each, min(each.end, end) - max(each.start, start)) for each in turns.slices)
@@ -179,14 +177,14 @@ def _with_turns(launch: Hashable, ranks: list[Rank], turns: _Turns, claims: list
         return {r.device.id: max(0.0, lost - r.device.activity.idle_seconds(start, end)) for r in ranks}
 
     def loss(start: float, end: float) -> dict[str, float]:
-        """A rank that has a finding of its own has its idle time counted there."""
         lost = busy_loss(start, end)
-        for rank in ranks:
-            if rank not in named and not turns.on_device:
+        if not turns.on_device:
+            for rank in ranks:
                 lost[rank.device.id] += rank.device.activity.idle_seconds(start, end)
         return lost
 
-    cause = next((claim.finding for claim in named.values()), None)
+    explained = [claim.finding for claim in own.values() if claim.finding.cause not in _NO_EXPLANATION]
+    cause = explained[0] if explained else None
     claim = Claim(
         node=ranks[0].node.name,
         subject=subject,
