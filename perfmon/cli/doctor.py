@@ -13,10 +13,10 @@ import click
 
 from perfmon.cli.headless import follow
 from perfmon.cli.options import Live, tell
-from perfmon.collectors.anonymise import Anonymiser
 from perfmon.collectors.base import Collector, Settings
-from perfmon.collectors.bundle import gather, local_names
-from perfmon.collectors.missing_signals import missing_from_drivers, missing_from_kernel
+from perfmon.collectors.doctor.anonymise import Anonymiser
+from perfmon.collectors.doctor.bundle import gather, local_names
+from perfmon.collectors.doctor.missing_signals import missing_from_drivers, missing_from_kernel
 from perfmon.collectors.scheduler import NO_ANSWER_YET, collect
 from perfmon.collectors.stacks.dump import describe_py_spy
 from perfmon.errors import PerfmonError

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfmon.collectors.anonymise import Anonymiser
+from perfmon.collectors.doctor.anonymise import Anonymiser
 from perfmon.collectors.pbs.batch_system import PBS
 from perfmon.collectors.slurm.batch_system import SLURM
 from perfmon.parsers.neuron import Reports

@@ -3,8 +3,8 @@
 import os
 import threading
 
-from perfmon.collectors import missing_signals
-from perfmon.collectors.missing_signals import missing_from_drivers, missing_from_kernel
+from perfmon.collectors.doctor import missing_signals
+from perfmon.collectors.doctor.missing_signals import missing_from_drivers, missing_from_kernel
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuProcess
 from tests.rigs.amd_sysfs import write
 from tests.rigs.commands import perfmon

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from perfmon.collectors.base import Absent
-from perfmon.collectors.failover import Failover
+from perfmon.collectors.gpus.failover import Failover
 from perfmon.samples.devices import GpuProcess
 from perfmon.units import GIB
 from tests.rigs.live_collectors import live, without_nvml

@@ -10,8 +10,8 @@ from perfmon.collectors.amd.kfd import Kfd
 from perfmon.collectors.amd.rocm_smi import FOLDER
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
-from perfmon.collectors.failover import Failover
-from perfmon.collectors.gpus import Roster, summary
+from perfmon.collectors.gpus.failover import Failover
+from perfmon.collectors.gpus.readings import Roster, summary
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
 from perfmon.parsers.amd_smi import parse_identities, parse_metrics, parse_process_lists

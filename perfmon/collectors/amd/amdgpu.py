@@ -13,8 +13,8 @@ from perfmon.collectors.amd.amdgpu_files import AmdCard, find_cards, read_value
 from perfmon.collectors.amd.kfd import Kfd
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
-from perfmon.collectors.failover import Failover
-from perfmon.collectors.gpus import ProcessLists, hung, summary
+from perfmon.collectors.gpus.failover import Failover
+from perfmon.collectors.gpus.readings import ProcessLists, hung, summary
 from perfmon.collectors.system.background import Background
 from perfmon.collectors.system.sweep import Sweeper
 from perfmon.collectors.system.threads import DaemonThread, expect_end

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfmon.collectors.gpus import SLOW_SECONDS
+from perfmon.collectors.gpus.readings import SLOW_SECONDS
 from perfmon.collectors.system.procfs import read_bytes
 from perfmon.parsers.rocm_smi import SHARED_POWER_NOTE, amd_id
 from perfmon.parsers.values import amount, pci_address, percentage, words

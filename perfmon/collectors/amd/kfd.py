@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from perfmon.collectors.amd.amdgpu_files import read_value
-from perfmon.collectors.gpus import ProcessLists
+from perfmon.collectors.gpus.readings import ProcessLists
 from perfmon.parsers.values import amount
 from perfmon.samples.devices import GpuProcess
 

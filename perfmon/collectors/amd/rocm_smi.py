@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
 from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Notes, Settings
-from perfmon.collectors.failover import Failover
-from perfmon.collectors.gpus import Roster, summary
+from perfmon.collectors.gpus.failover import Failover
+from perfmon.collectors.gpus.readings import Roster, summary
 from perfmon.collectors.system import tools
 from perfmon.parsers.rocm_smi import parse_gpus, parse_pid_gpus, parse_processes, with_processes
 from perfmon.parsers.values import json_document

@@ -5,7 +5,7 @@ from pathlib import Path
 from perfmon.collectors.amd import rocm_smi
 from perfmon.collectors.amd.amdgpu import AmdgpuCollector, AmdPcieCollector
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Notes, Settings
-from perfmon.collectors.failover import Failover
+from perfmon.collectors.gpus.failover import Failover
 from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import tools
 from perfmon.parsers.topology import parse_rocm_topology

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
 from perfmon.collectors.gaudi.vendor import QUERY, TOOL
-from perfmon.collectors.gpus import Roster, summary
+from perfmon.collectors.gpus.readings import Roster, summary
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
 from perfmon.collectors.system.openers import SEARCH_SECONDS, find_openings

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
-from perfmon.collectors.failover import Failover
-from perfmon.collectors.gpus import SLOW_SECONDS, summary
+from perfmon.collectors.gpus.failover import Failover
+from perfmon.collectors.gpus.readings import SLOW_SECONDS, summary
 from perfmon.collectors.intel.clients import Fdinfo, Usage, listed_holders
 from perfmon.collectors.intel.vendor import DRIVERS, SYSFS_SOURCE
 from perfmon.collectors.system import procfs

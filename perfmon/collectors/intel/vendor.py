@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from perfmon.collectors.base import Collector, LatestReadings, Settings
-from perfmon.collectors.failover import Failover
+from perfmon.collectors.gpus.failover import Failover
 from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
 from perfmon.collectors.system import procfs
 

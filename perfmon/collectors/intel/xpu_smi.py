@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
-from perfmon.collectors.failover import Failover
-from perfmon.collectors.gpus import Roster, summary
+from perfmon.collectors.gpus.failover import Failover
+from perfmon.collectors.gpus.readings import Roster, summary
 from perfmon.collectors.intel.clients import HOLDER_BYTES, holders_among
 from perfmon.collectors.intel.drm import Cards
 from perfmon.collectors.intel.vendor import DISCOVERY, DUMP, TOOL

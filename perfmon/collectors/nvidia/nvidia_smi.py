@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Notes, Settings
-from perfmon.collectors.failover import Failover
-from perfmon.collectors.gpus import ProcessLists, summary
+from perfmon.collectors.gpus.failover import Failover
+from perfmon.collectors.gpus.readings import ProcessLists, summary
 from perfmon.collectors.nvidia.brakes import BrakeFilter
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Settings
-from perfmon.collectors.failover import Failover
-from perfmon.collectors.gpus import hung, summary
+from perfmon.collectors.gpus.failover import Failover
+from perfmon.collectors.gpus.readings import hung, summary
 from perfmon.collectors.nvidia.nvidia_smi import ComputeApps
 from perfmon.collectors.system.sweep import Sweeper
 from perfmon.collectors.system.threads import DaemonThread

@@ -6,7 +6,7 @@ from typing import Any
 import pynvml
 from msgspec.structs import replace
 
-from perfmon.collectors.gpus import SLOW_SECONDS
+from perfmon.collectors.gpus.readings import SLOW_SECONDS
 from perfmon.collectors.nvidia.brakes import BrakeFilter
 from perfmon.collectors.nvidia.nvml_calls import Calls, Lost
 from perfmon.collectors.nvidia.nvml_history import History

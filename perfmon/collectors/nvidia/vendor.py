@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from perfmon.collectors.base import Collector, LatestReadings, Notes, Settings
-from perfmon.collectors.failover import Failover
+from perfmon.collectors.gpus.failover import Failover
 from perfmon.collectors.nvidia.nvidia_smi import TOOL, NvidiaSmiCollector
 from perfmon.collectors.nvidia.nvml import NvmlCollector, NvmlHealthCollector, NvmlLinksCollector
 from perfmon.collectors.sources import Command, RawOutput, Vendor

@@ -1,4 +1,4 @@
-"""What the sources of GPUs have in common."""
+"""Helps a source make its readings: the row of a GPU that is hung or gone, and a summary of them all."""
 
 from collections.abc import Sequence
 

@@ -10,9 +10,9 @@ import time
 from collections.abc import Sequence
 
 from perfmon.collectors.accelerators import VENDORS
-from perfmon.collectors.anonymise import Anonymiser
 from perfmon.collectors.base import Absent, Failed, Notes
 from perfmon.collectors.batch_systems import BATCH_SYSTEMS
+from perfmon.collectors.doctor.anonymise import Anonymiser
 from perfmon.collectors.processes.table import user_name
 from perfmon.collectors.sources import JOB, Command, RawOutput
 from perfmon.collectors.system import children, procfs, tools

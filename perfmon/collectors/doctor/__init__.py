@@ -1,0 +1,1 @@
+"""What `perfmon doctor` gathers besides the collectors' own readings."""

@@ -1,0 +1,1 @@
+"""What the sources of GPUs have in common, whatever their vendor."""
