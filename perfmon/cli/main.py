@@ -16,7 +16,19 @@ from perfmon.errors import TOO_LARGE, PerfmonError
 from perfmon.text import plain
 
 # Each is the click command of that name in the module of that name, beside this one.
-SUBCOMMANDS = ("record", "replay", "demo", "run", "report", "compare", "stacks", "export", "topo", "doctor")
+SUBCOMMANDS = (
+    "record",
+    "replay",
+    "demo",
+    "run",
+    "report",
+    "compare",
+    "stacks",
+    "jobs",
+    "export",
+    "topo",
+    "doctor",
+)
 HIDDEN_SUBCOMMANDS = ("agent",)
 
 

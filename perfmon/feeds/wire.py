@@ -27,7 +27,11 @@ _ANY_MARK = re.compile(rb"@perfmon[0-9]+[<+]")
 
 
 def frame(samples: Iterable[Sample]) -> bytes:
-    packed = zlib.compress(b"".join(lines.encode(without_secrets(sample)) for sample in samples), 1)
+    return frame_lines(b"".join(lines.encode(without_secrets(sample)) for sample in samples))
+
+
+def frame_lines(encoded: bytes) -> bytes:
+    packed = zlib.compress(encoded, 1)
     text = binascii.b2a_base64(packed, newline=False) + END
     pieces = (text[start : start + PIECE_BYTES] for start in range(0, len(text), PIECE_BYTES))
     # The first newline ends whatever a login script left unfinished.

@@ -6,9 +6,13 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from perfmon.ui.loading import Loading, write_to_terminal
 from perfmon.ui.session import Session
+
+if TYPE_CHECKING:
+    from perfmon.feeds.job_survey import JobSurvey
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 TERMINAL_SIGNALS = (signal.SIGTSTP, signal.SIGCONT, signal.SIGWINCH, signal.SIGTTIN, signal.SIGTTOU)
@@ -106,3 +110,28 @@ async def _show(session: Session, ended: asyncio.Event) -> None:
         raise SystemExit(app.return_code)
     if app.copied:
         write_to_terminal(f"{app.copied}\n")
+
+
+def choose_job(survey: "JobSurvey", *, ascii_only: bool) -> str | None:
+    """Show the list of jobs. The result is the id of the one to open, if any."""
+    with signals_restored(), _size_from_terminal():
+        return asyncio.run(_choose_job(survey, ascii_only))
+
+
+async def _choose_job(survey: "JobSurvey", ascii_only: bool) -> str | None:
+    from perfmon.ui.driver import Terminal
+    from perfmon.ui.screens.jobs import JobsApp
+
+    app = JobsApp(survey, Terminal(ascii_only=ascii_only, is_entered=False))
+    _on_ending_signals(app.exit)
+    looking = asyncio.create_task(survey.keep_looking())
+    looking.add_done_callback(lambda _: app.exit())
+    try:
+        chosen = await app.run_async()
+    finally:
+        looking.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await looking
+    if app.return_code:
+        raise SystemExit(app.return_code)
+    return chosen
