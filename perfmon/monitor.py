@@ -15,11 +15,17 @@ from perfmon.model.devices import natural_order
 from perfmon.model.node import NodeState
 from perfmon.model.process_views import process_views
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
+from perfmon.model.thinning import share_texts, thin
 from perfmon.model.timeline import Point, Timeline
 from perfmon.moments import iso_time
 from perfmon.samples import CONNECTING, GAP_SOURCE, NOTE_SOURCE, Sample, Tick
 from perfmon.samples.devices import Gpu, Tile
 from perfmon.samples.topology import Topology
+
+MANY_NODES = 128  # of more than this, a thinner history is kept
+THINNING_SECONDS = 10.0
+# A node's clock takes over the pace after this many intervals. A viewer that is behind leaves out ticks.
+NODE_PACE_INTERVALS, VIEWER_PACE_INTERVALS = 1.5, 10.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,15 @@ class _Watched:
         self.state = NodeState(name)
         self.diagnosis = NodeDiagnosis(self.state)
         self.timeline = Timeline()
+        self.order = natural_order(name)
+        self.thinned_at = 0.0
+
+
+def _save_memory(watched: _Watched, sample: Sample) -> None:
+    share_texts(sample.reading)
+    if isinstance(sample.reading, Tick) and sample.time - watched.thinned_at >= THINNING_SECONDS:
+        watched.thinned_at = sample.time
+        thin(watched.state, watched.timeline)
 
 
 class Monitor:
@@ -56,10 +71,15 @@ class Monitor:
         self._nodes: dict[str, _Watched] = {}
         self._layouts: dict[str, Topology] = {}
         self._pacer: str | None = None
+        self._missed_ticks = 0
 
     @property
     def nodes(self) -> list[NodeState]:
         return [watched.state for watched in self._nodes.values()]
+
+    @property
+    def has_many_nodes(self) -> bool:
+        return len(self._nodes) > MANY_NODES
 
     @property
     def episodes(self) -> Sequence[Episode]:
@@ -88,26 +108,38 @@ class Monitor:
 
     def add(self, sample: Sample) -> bool:
         """Fold in a sample. True means that a new snapshot is due."""
+        is_due = self.fold(sample)
+        if is_due:
+            self.conclude()
+        return is_due
+
+    def fold(self, sample: Sample) -> bool:
+        """The quick half of `add`. After True, call `conclude` before folding any more."""
         if sample.source in (GAP_SOURCE, NOTE_SOURCE):
             self.notice = (sample.time, sample.message or "")
             return False
         if sample.node:
             watched = self._nodes.get(sample.node) or self._admit(sample.node)
             watched.state.add(sample)
+            if self.has_many_nodes:
+                _save_memory(watched, sample)
         tick = sample.reading
         if not isinstance(tick, Tick):
             return False
         # One clock paces the frames: the viewer's if there is one, else a node's until it goes quiet.
         if sample.node != self._pacer:
-            if sample.node and self._pacer is not None and sample.time - self.now < 1.5 * tick.interval:
+            patience = tick.interval * (NODE_PACE_INTERVALS if self._pacer else VIEWER_PACE_INTERVALS)
+            if sample.node and self._pacer is not None and sample.time - self.now < patience:
                 return False
             self._pacer = sample.node
-        missed = round((sample.time - self.now) / max(tick.interval, 0.01)) - 1 if self.now else 0
+        self._missed_ticks = round((sample.time - self.now) / max(tick.interval, 0.01)) - 1 if self.now else 0
         self.now, self.wall = sample.time, sample.wall
+        return True
+
+    def conclude(self) -> None:
         self._diagnose()
         if self._charts:
-            self._chart(missed)
-        return True
+            self._chart(self._missed_ticks)
 
     def judge(self, node: NodeState, wall: float) -> None:
         """In place of `add`, for a node whose samples are folded elsewhere. Call it at each of its ticks."""
@@ -117,9 +149,11 @@ class Monitor:
         self._diagnose()
 
     def _admit(self, name: str) -> _Watched:
+        last = next(reversed(self._nodes.values()), None)
         watched = self._nodes[name] = _Watched(name)
         watched.state.wanted_job, watched.state.topology = self.job, self._layouts.get(name)
-        self._nodes = dict(sorted(self._nodes.items(), key=lambda item: natural_order(item[0])))
+        if last and watched.order < last.order:
+            self._nodes = dict(sorted(self._nodes.items(), key=lambda item: item[1].order))
         return watched
 
     def _diagnose(self) -> None:
@@ -152,12 +186,18 @@ class Monitor:
 
     def snapshot(self, *, processes_of: str | None = None, ranks: bool = True) -> Snapshot:
         """With `processes_of`, the other nodes list only their ranks, or nothing: that is far cheaper."""
-        waiting = frozenset(d for listed in self.findings.values() for f in listed for d in f.waiting_devices)
+        waiting = self._waiting_devices()
         nodes = tuple(
             self._view(watched, waiting, processes_of in (None, name), ranks)
             for name, watched in self._nodes.items()
         )
         return Snapshot(time=iso_time(self.wall), nodes=nodes)
+
+    def view_of(self, name: str) -> NodeView:
+        return self._view(self._nodes[name], self._waiting_devices(), all_processes=True, ranks=True)
+
+    def _waiting_devices(self) -> frozenset[str]:
+        return frozenset(d for listed in self.findings.values() for f in listed for d in f.waiting_devices)
 
     def _view(self, watched: _Watched, waiting: frozenset[str], all_processes: bool, ranks: bool) -> NodeView:
         node = watched.state

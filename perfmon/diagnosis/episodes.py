@@ -106,6 +106,8 @@ class EpisodeLog:
                 findings[episode.node].append(episode.finding)
             else:
                 self._close(episode, _Series(place, episode.cause))
+        if len(self.episodes) > MAX_EPISODES:
+            self._drop_oldest()
         for listed in findings.values():
             listed.sort(key=severity)
         return findings
@@ -166,9 +168,10 @@ class EpisodeLog:
 
     def _withdraw_explained(self, claim: Claim, ended: Mapping[_Place, _Standing]) -> None:
         """A stall that has just been explained under another subject is the same episode."""
+        waiting = frozenset(claim.finding.waiting_devices)
         for standing in ended.values():
             episode = standing.episode
-            if _explains(claim, episode) and episode in self.episodes:
+            if _explains(claim, waiting, episode) and episode in self.episodes:
                 self.episodes.remove(episode)
 
     def _open(self, claim: Claim, start: float) -> _Standing:
@@ -182,15 +185,15 @@ class EpisodeLog:
         self.episodes.append(episode)
         if is_periodic:
             self._series[series] = episode
-        if len(self.episodes) > MAX_EPISODES:
-            self._drop_oldest()
         return _Standing(episode, start)
 
     def _drop_oldest(self) -> None:
-        oldest = next((episode for episode in self.episodes if not episode.open), None)
-        if oldest:
+        closed = [episode for episode in self.episodes if not episode.open]
+        dropped = closed[: len(self.episodes) - MAX_EPISODES]
+        gone = set(dropped)
+        self._series = {series: kept for series, kept in self._series.items() if kept not in gone}
+        for oldest in dropped:
             self.episodes.remove(oldest)
-            self._series = {series: kept for series, kept in self._series.items() if kept is not oldest}
             _add_losses(self._dropped, oldest, oldest.lost)
             _add_losses(self._dropped_busy, oldest, oldest.lost_busy)
 
@@ -222,16 +225,15 @@ class EpisodeLog:
         return totals
 
 
-def _explains(claim: Claim, episode: Episode) -> bool:
+def _explains(claim: Claim, waiting: frozenset[str], episode: Episode) -> bool:
     is_vague = episode.cause == UNNAMED or claim.finding.cause == Cause.HANG
     if not is_vague or episode.start < claim.since - ONSET_SLACK_SECONDS:
         return False
     if not episode.finding.devices:  # it was told from the processes alone
         return episode.node == claim.node and not set(claim.finding.pids).isdisjoint(episode.finding.pids)
-    devices = set(claim.finding.waiting_devices)
-    if episode.node == claim.node:
-        devices.update(claim.finding.devices)
-    return not devices.isdisjoint(episode.finding.devices)
+    if not waiting.isdisjoint(episode.finding.devices):
+        return True
+    return episode.node == claim.node and not set(claim.finding.devices).isdisjoint(episode.finding.devices)
 
 
 def _count(standing: _Standing, claim: Claim) -> None:

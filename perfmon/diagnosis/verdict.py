@@ -79,22 +79,33 @@ def _job_without_findings(nodes: Sequence[NodeView], live: Sequence[NodeView]) -
     if silent := [node.name for node in nodes if node.stale]:
         more = " and others" if len(silent) > NAMED_NODES else ""
         evidence.append(f"no readings from {', '.join(silent[:NAMED_NODES])}{more}")
-    busy = [
-        BusyDevice(f"{device.label} on {node.name}", device.percent)
-        for node in live
-        for device in working_devices(node)
-    ]
+    percents = [working_percents(node) for node in live]
+    busy = [percent for of_node in percents for percent in of_node]
     if not busy:
         state = states.most_common(1)[0][0] if states else VerdictState.UNKNOWN
         summary = f"{plural(len(nodes), 'node')}, and no accelerator at work"
         return Verdict(state=state, summary=summary, evidence=tuple(evidence))
-    mean = fmean(device.percent for device in busy)
-    lowest = min(busy, key=lambda device: (device.percent, device.label))
+    mean, least = fmean(busy), min(busy)
+    lowest = min(
+        BusyDevice(f"{device.label} on {node.name}", least)
+        for node, of_node in zip(live, percents, strict=True)
+        if least in of_node
+        for device in working_devices(node)
+        if device.percent == least
+    )
     return Verdict(
         state=VerdictState.HEALTHY,
         summary=f"{plural(len(busy), 'device')} on {plural(len(live), 'node')}, busy {mean:.0f}% of the time",
         evidence=(f"the lowest is {lowest.label} at {lowest.percent:.0f}%", *evidence),
     )
+
+
+def working_percents(node: NodeView) -> list[float]:
+    """Those of `working_devices`, and far quicker."""
+    percents = [
+        device.busy_percent for device in node.devices if device.ours and device.state not in _NOT_AT_WORK
+    ]
+    return [percent for percent in percents if percent is not None]
 
 
 def working_devices(node: NodeView) -> list[BusyDevice]:

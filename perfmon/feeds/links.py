@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import shlex
 import signal
@@ -22,6 +23,7 @@ from perfmon.feeds import wire
 from perfmon.samples import CONNECTING, LINK_SOURCE, REPEAT_SECONDS, Sample, Sink, Status, Tick
 
 EXIT_SECONDS = 2.0
+MOST_ROUNDS_PER_SECOND = 512  # of all nodes together; about half a core's worth
 
 
 class NodeClock:
@@ -53,6 +55,8 @@ class NodeClock:
 
 
 class Links:
+    """It lengthens `settings.interval` if that many nodes would send more than a viewer can take."""
+
     def __init__(self, nodes: Iterable[str], settings: Settings, sink: Sink) -> None:
         self.settings = settings
         self.heard: set[str] = set()  # the nodes that ever sent a round
@@ -60,6 +64,8 @@ class Links:
         self._clock = Clock()
         self._clocks = {node: NodeClock() for node in nodes}
         self._troubles: dict[str, str | None] = dict.fromkeys(self._clocks, CONNECTING)
+        if len(self._clocks) / settings.interval > MOST_ROUNDS_PER_SECOND:
+            settings.interval = float(math.ceil(len(self._clocks) / MOST_ROUNDS_PER_SECOND))
         self._announce(self._clocks)
 
     def deliver(self, node: str, samples: Sequence[Sample]) -> None:

@@ -6,8 +6,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 
 from perfmon.diagnosis.episodes import Episode
+from perfmon.feeds.many_nodes import Backlog, Overview
 from perfmon.feeds.player import Player, Stalls, Survey
-from perfmon.monitor import Monitor
+from perfmon.model.snapshot import Snapshot
+from perfmon.monitor import MANY_NODES, Monitor
 from perfmon.recording.recorder import Recorder
 from perfmon.recording.source import Source
 from perfmon.samples import Feed, Sample
@@ -17,6 +19,7 @@ FRAME_SECONDS = 0.1
 SLICE_SECONDS = 0.008  # of background work between looks at the keyboard
 LONGEST_WAIT_SECONDS = 5.0  # a longer hole in a recording is skipped
 LEAD_IN_SECONDS = 3.0  # a jump lands this far into a stall, where its cause has been named
+NO_REWINDING = f"Of more than {MANY_NODES} nodes, only the present is kept. Record them to look back."
 
 
 class Playback:
@@ -35,6 +38,7 @@ class Playback:
         self._player: Player | None = None
         self._survey = Survey(source)
         self._surveyed = False
+        self._overview = Overview()
         self._changed = asyncio.Event()
 
     @property
@@ -67,6 +71,19 @@ class Playback:
     @property
     def at_end(self) -> bool:
         return self._player is not None and self._player.next_time is None
+
+    def snapshot(self, processes_of: str, ranks: bool) -> Snapshot | None:
+        """At the playhead, as `Monitor.snapshot` gives it. None while the first is being made."""
+        monitor = self.monitor
+        if not monitor.has_many_nodes:
+            return monitor.snapshot(processes_of=processes_of, ranks=ranks)
+        self._overview.want(processes_of, ranks)
+        self._update_overview()
+        return self._overview.snapshot
+
+    def _update_overview(self) -> None:
+        self._overview.update(self.monitor)
+        self._overview.list_processes(self.monitor)
 
     def choose_job(self, job: str) -> None:
         self.monitor.choose_job(job)
@@ -198,6 +215,13 @@ class LivePlayback(Playback):
         # The monitor of the present has seen everything, so it serves as the survey too.
         self._present = self._survey.monitor = Monitor(job, charts=True)
         self._surveyed = True
+        self._backlog = Backlog(self._present, recorder.add, self._after_tick)
+        self._overview = self._backlog.overview
+        self._refusal: tuple[float, str] | None = None
+
+    @property
+    def episodes(self) -> Sequence[Episode]:
+        return tuple(self._present.episodes)  # the backlog's thread may add to them
 
     @property
     def following(self) -> bool:
@@ -213,6 +237,8 @@ class LivePlayback(Playback):
         super().choose_job(job)
 
     def toggle_pause(self) -> None:
+        if self._refuses_the_past():
+            return
         super().toggle_pause()
         if self.following:
             self._reached_end()
@@ -220,30 +246,58 @@ class LivePlayback(Playback):
     def seek(self, target: float) -> None:
         if target >= self._present.now:
             self._reached_end()
-        else:
+        elif not self._refuses_the_past():
             super().seek(target)
 
     def step(self, forward: bool) -> None:
-        if self._present.now:
+        if self._present.now and not self._refuses_the_past():
             super().step(forward)
+
+    def _refuses_the_past(self) -> bool:
+        """The history would hold a few seconds of many nodes, which is too little for a verdict."""
+        if self._present.has_many_nodes:
+            self.paused = False
+            self._refusal = (self._present.now, NO_REWINDING)
+        return self._present.has_many_nodes
+
+    @property
+    def notice(self) -> tuple[float, str] | None:
+        return super().notice or self._refusal
+
+    def _update_overview(self) -> None:
+        if not self._backlog.is_judging:
+            self._overview.list_processes(self._present)
 
     def _reached_end(self) -> None:
         self._player, self.paused, self.speed, self.position = None, False, 1.0, self._present.now
         self.on_frame()
 
     def _take(self, sample: Sample) -> None:
+        if self._present.has_many_nodes:
+            self._backlog.add(sample)
+            return
         self._recorder.add(sample)
         if self._present.add(sample):
-            self.stalls.note(self._present)
-            for listener in self.on_present:
-                listener(self._present)
-            if self.following:
-                self.position = self._present.now
-                self.on_frame()
+            self._after_tick()
+
+    def _after_tick(self) -> None:
+        self.stalls.note(self._present)
+        for listener in self.on_present:
+            listener(self._present)
+        if self.following:
+            self.position = self._present.now
+            self.on_frame()
 
     async def run(self) -> str | None:
         playing = asyncio.create_task(self._play())
+        feeding = asyncio.ensure_future(self._feed(self._take))
+        folding: asyncio.Future[str | None] = asyncio.create_task(self._backlog.run())
+        tasks = [feeding, folding]
         try:
-            return await self._feed(self._take)
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return done.pop().result()
         finally:
             playing.cancel()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)

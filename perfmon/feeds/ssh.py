@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import resource
 import shlex
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +16,8 @@ from perfmon.feeds.wire import Unframer
 from perfmon.parsers.hostlist import expand_hostlist
 from perfmon.samples import CONNECTING, Sink
 
-MAX_HOSTS = 400  # each takes two of the 1,024 files that a process may usually have open
+MAX_HOSTS = 2048  # each is an ssh process of a few megabytes
+FILES_FOR_EACH_HOST, OTHER_FILES = 3, 100  # two pipes, and from Python 3.12 on a handle of the process
 MAX_PAUSE_SECONDS = 15.0
 REFUSED_PAUSE_SECONDS = 300.0  # repeated failed logins get people banned
 STAGGER_SECONDS = 0.02
@@ -53,6 +55,7 @@ async def follow_job_hosts(job_id: str, hosts: Sequence[str], settings: Settings
 
 
 async def _follow_all(hosts: Sequence[str], job_id: str | None, settings: Settings, sink: Sink) -> str | None:
+    _allow_open_files(len(hosts))
     links = Links(hosts, settings, sink)
     untried = set(hosts)
 
@@ -73,6 +76,16 @@ async def _follow_all(hosts: Sequence[str], job_id: str | None, settings: Settin
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _allow_open_files(hosts: int) -> None:
+    """The usual limit is 1,024, and a process may raise its own as far as the hard limit."""
+    needed = FILES_FOR_EACH_HOST * hosts + OTHER_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if needed > hard:
+        raise PerfmonError(f"{hosts} hosts need {needed} open files, and your limit is {hard} (ulimit -Hn)")
+    if needed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
 def _hosts(hostlist: str) -> list[str]:

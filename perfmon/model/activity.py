@@ -57,6 +57,17 @@ class Activity:
     def pause(self) -> Dip | None:
         return self.dips[-1] if self.dips and self.dips[-1].open else None
 
+    @property
+    def times(self) -> Sequence[float]:
+        return self._times
+
+    def keep_only(self, positions: Sequence[int]) -> None:
+        """Of `times`. The totals between those that stay do not change."""
+        self._times, self._known, self._busy = (
+            array("d", [column[position] for position in positions])
+            for column in (self._times, self._known, self._busy)
+        )
+
     def add(self, end: float, seconds: float, percents: Sequence[float]) -> None:
         """Take samples that evenly cover the `seconds` before `end`."""
         start = end - seconds

@@ -128,6 +128,11 @@ class Progress:
             if self._leaders.get(counter.latest.source) is counter:
                 self._add_steady(counter)
 
+    def keep_last(self, moves: int) -> None:
+        for counter in self._counters.values():
+            while len(counter.moves) > moves:
+                counter.moves.popleft()
+
     def _add_count(self, time: float, count: StepCount) -> _Counter | None:
         """The counter, if it moved."""
         counter = self._counters.get((count.source, count.key))

@@ -12,6 +12,7 @@ from perfmon.units import MIB
 
 BLOCK_SECONDS = 4.5  # five rounds at the default interval, and time to write them within 5 s
 BLOCK_BYTES = MIB // 4  # unpacked; many nodes reach this first
+FULL_BLOCK_LEVEL = 3  # and then the usual level would take a quarter of the viewer's time
 KEPT_BYTES = 3 * MIB
 
 
@@ -58,7 +59,8 @@ class History:
             if not self._open:
                 return
             numbers = range(self._open_number, self._open_number + len(self._open))
-            packed = lines.pack(b"".join(self._open))
+            level = FULL_BLOCK_LEVEL if self._open_bytes >= BLOCK_BYTES else lines.PACKING_LEVEL
+            packed = lines.pack(b"".join(self._open), level)
             block = Block(packed, self._first_time, self._last_time, self._first_wall, numbers)
             self._open, self._open_bytes, self._open_number = [], 0, numbers.stop
             if self._keep_seconds:

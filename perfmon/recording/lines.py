@@ -48,9 +48,9 @@ def encode(sample: Sample) -> bytes:
         return text.encode(errors="replace") + b"\n"
 
 
-def pack(lines: bytes) -> bytes:
+def pack(lines: bytes, level: int = PACKING_LEVEL) -> bytes:
     """One gzip member."""
-    packer = zlib.compressobj(PACKING_LEVEL, wbits=GZIP)
+    packer = zlib.compressobj(level, wbits=GZIP)
     return packer.compress(lines) + packer.flush()
 
 

@@ -33,7 +33,10 @@ class Session:
         if not names or not monitor.now:
             return None
         name = self.choices.node if self.choices.node in names else names[0]
-        snapshot = without_idle(monitor.snapshot(processes_of=name, ranks=ranks), self.choices.skip_idle)
+        snapshot = self.playback.snapshot(name, ranks)
+        if not snapshot or len(snapshot.nodes) < len(names):
+            return None
+        snapshot = without_idle(snapshot, self.choices.skip_idle)
         return Frame(
             snapshot=snapshot,
             node=snapshot.nodes[names.index(name)],

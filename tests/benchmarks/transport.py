@@ -35,7 +35,7 @@ async def measure(nodes):
 
 
 if __name__ == "__main__":
-    for nodes in map(int, sys.argv[1:] or (8, 64, 256)):
+    for nodes in map(int, sys.argv[1:] or (8, 64, 256, 1024)):
         with tempfile.TemporaryDirectory() as folder:
             os.environ.update(simulated_job(folder, nodes))
             asyncio.run(measure(nodes))

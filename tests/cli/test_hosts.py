@@ -117,7 +117,7 @@ def test_a_killed_viewer_leaves_no_agent(sshd):
         ("gpu1", "cannot follow gpu1: it has no command /missing/perfmon"),
         ("gpu[1-", "brackets do not pair up"),
         ("-V", "-V is not a host's name"),
-        ("gpu[1-999]", "1 to 400 can be followed"),
+        ("gpu[1-2049]", "1 to 2048 can be followed"),
         ("", "it names 0 hosts"),
     ],
 )

@@ -46,7 +46,9 @@ class _Node(SimulatedNode):
         if self.fault != HANG:
             return gpu
         busy, watts = (0, 70) if self.is_odd and index == ODD_GPU else (100, 115)
-        return replace(gpu, sm_percent=busy, recent_sm_percent=(busy,) * 6, memory_busy_percent=0, power_watts=watts)
+        return replace(
+            gpu, sm_percent=busy, recent_sm_percent=(busy,) * 6, memory_busy_percent=0, power_watts=watts
+        )
 
     def _processes(self, second, starved):
         pids = [self._pid(trainer) for trainer in range(self.gpus)]

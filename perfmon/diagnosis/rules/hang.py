@@ -39,11 +39,12 @@ def hangs(nodes: Sequence[NodeDiagnosis], claims: list[Claim]) -> list[Claim]:
         patience = max(reason.patience, LEAST_INTERVALS * ranks[0].node.interval)
         if not reason.is_certain:
             patience = max(patience, HANG_FACTOR * usual)
+        places = {(rank.node.name, rank.device.id) for rank in ranks}
         if still >= patience and reason.has_watched:
-            others = [claim for claim in claims if not _is_about(claim, ranks)]
+            others = [claim for claim in claims if not _is_about(claim, places)]
             claims = [*others, _claim(key, ranks, reason, still)]
         elif reason.patience <= 2 * HANG_SECONDS or any(rank.device.spins for rank in ranks):
-            claims = [_suspected(claim) if _is_about(claim, ranks) else claim for claim in claims]
+            claims = [_suspected(claim) if _is_about(claim, places) else claim for claim in claims]
             _tell_nodes(by_name, ranks, reason, still)
     return claims
 
@@ -80,10 +81,11 @@ def _usual_pause(rank: Rank) -> float:
     return 0.0
 
 
-def _is_about(claim: Claim, ranks: Sequence[Rank]) -> bool:
+def _is_about(claim: Claim, places: set[tuple[str, str]]) -> bool:
+    """Each place is a node and a device."""
     if claim.subject.topic not in _SUPERSEDED:
         return False
-    return any(rank.node.name == claim.node and rank.device.id in claim.finding.devices for rank in ranks)
+    return any((claim.node, device) in places for device in claim.finding.devices)
 
 
 def _suspected(claim: Claim) -> Claim:

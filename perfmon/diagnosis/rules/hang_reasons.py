@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from perfmon.diagnosis.loop import WORKERS_AT_WORK_SHARE, LoopState, loop_state
-from perfmon.diagnosis.progress_signs import counts_steps, moves_data, takes_steps
+from perfmon.diagnosis.progress_signs import STEP_CORES, counts_steps, moves_data, takes_steps
 from perfmon.diagnosis.rest import FIRST_BATCH_SECONDS, NO_STALL, START_SECONDS
 from perfmon.diagnosis.rules.loader import BLOCKED_ON, PLACE_SHARE
 from perfmon.diagnosis.runs import Rank, name_ranks
@@ -23,6 +24,7 @@ LONE_BUSY_SECONDS = 600.0
 SETTLE_SECONDS = 1.5  # after the last step, workers still fill their queue
 STATE_WINDOW, SIGNS_WINDOW = 6.0, 12.0
 LEAST_LOOK_SECONDS, WATCH_SECONDS = 1.5, 7.0  # of probes: to suspect, and to be sure
+MOST_ALIKE_RANKS = 64
 
 _PLACES = BLOCKED_ON | {
     Wait.DISK: "on storage",
@@ -52,6 +54,15 @@ class Reason:
         return self.patience < math.inf
 
 
+class _Look(NamedTuple):
+    """What sets a rank apart at a glance, by its latest probe."""
+
+    spins: bool
+    uses_cpu: bool
+    waits: frozenset[Wait]
+    worker_waits: frozenset[Wait]
+
+
 @dataclass(frozen=True)
 class _Seen:
     """A rank, and what the probes say of it since it went still."""
@@ -60,6 +71,7 @@ class _Seen:
     loader: Loader | None
     state: LoopState | None
     since: float
+    is_presumed: bool = False  # the probes are another rank's, which looks the same
 
     @property
     def is_active(self) -> bool:
@@ -70,7 +82,7 @@ class _Seen:
         if counts_steps(trainer, node.now - self.rank.device.still_seconds, node.now):
             return True
         is_computing = self.state == LoopState.COMPUTING and not spins
-        if not is_computing and takes_steps(trainer, self.since, node.now, spins=spins):
+        if not (is_computing or self.is_presumed) and takes_steps(trainer, self.since, node.now, spins=spins):
             return True
         return not spins and moves_data(node, trainer, self.since)
 
@@ -91,7 +103,7 @@ def find_reason(ranks: Sequence[Rank], still: float) -> Reason | None:
     """None if they are at rest, or still at work in a way that their devices do not show."""
     spinning = {rank.holder for rank in ranks if rank.device.spins}
     ranks = [rank for rank in ranks if rank.device.spins or rank.holder not in spinning]
-    seen = [_see(rank, still) for rank in ranks]
+    seen = _see_all(ranks, still)
     certain = _dead(ranks) or _stopped(seen)
     if certain:
         return certain
@@ -109,6 +121,29 @@ def find_reason(ranks: Sequence[Rank], still: float) -> Reason | None:
         return None
     probed = [each.rank.trainer for each in seen if each.rank.trainer and each.rank.trainer.probed]
     return replace(reason, has_watched=all(trainer.probed_seconds >= WATCH_SECONDS for trainer in probed))
+
+
+def _see_all(ranks: Sequence[Rank], still: float) -> list[_Seen]:
+    """Of thousands of ranks that wait in the same way, the first few speak for the rest."""
+    seen = []
+    examined: dict[_Look | None, list[_Seen]] = {}
+    for rank in ranks:
+        alike = examined.setdefault(_look_of(rank), [])
+        if len(alike) < MOST_ALIKE_RANKS or not alike[0].loader:
+            alike.append(_see(rank, still))
+            seen.append(alike[-1])
+        else:
+            seen.append(_Seen(rank, alike[0].loader, alike[0].state, alike[0].since, is_presumed=True))
+    return seen
+
+
+def _look_of(rank: Rank) -> _Look | None:
+    """None if it has not been probed."""
+    if not rank.trainer or not rank.trainer.intervals:
+        return None
+    latest = rank.trainer.intervals[-1]
+    works = latest.cpu >= STEP_CORES
+    return _Look(rank.device.spins, works, frozenset(latest.main), frozenset(latest.worker_waits))
 
 
 def _see(rank: Rank, still: float) -> _Seen:

@@ -1,4 +1,4 @@
-"""Many nodes at once: a row for each."""
+"""Many nodes at once: a row for each, under a grid of them all if the rows are too many."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,17 +6,20 @@ from statistics import fmean
 
 from perfmon import units
 from perfmon.causes import Cause
-from perfmon.diagnosis.verdict import working_devices
+from perfmon.diagnosis.verdict import working_percents
 from perfmon.model.snapshot import DeviceState, NodeView, VerdictState
 from perfmon.ui.charts import level
 from perfmon.ui.frame import Drawn
 from perfmon.ui.lines import Line, Panel
 from perfmon.ui.listing import Kind, Listing, Row, SortKey, Target, sorted_by, target_of
 from perfmon.ui.palette import state_style
+from perfmon.ui.panels.node_grid import Mark, node_grid
 from perfmon.ui.table import Cell, Column, Table
 
 _URGENCY = {VerdictState.STALL: 1, VerdictState.WARNING: 2, VerdictState.UNKNOWN: 3}
 _STRAGGLING, _HELD_UP, _CALM = 0, 4, 5  # on the same scale
+GRID_NODES = 48  # more than this get a grid
+_ODD = {VerdictState.STALL: "X", VerdictState.WARNING: "!", VerdictState.UNKNOWN: "?"}
 SORTS: dict[str, SortKey[NodeView]] = {
     "node": lambda node: node.name,
     "lowest": lambda node: min(_busy_percents(node), default=100),
@@ -27,7 +30,7 @@ SORTS: dict[str, SortKey[NodeView]] = {
 
 
 def _busy_percents(node: NodeView) -> list[float]:
-    return [percent for _, percent in working_devices(node)]
+    return working_percents(node)
 
 
 def _is_held_up(node: NodeView) -> bool:
@@ -65,6 +68,15 @@ def _state_word(node: NodeView) -> str:
     return DeviceState.WAITING if _is_held_up(node) else node.verdict.state
 
 
+def _mark(node: NodeView) -> Mark:
+    state, word = node.verdict.state, _state_word(node)
+    if _is_held_up(node):
+        return Mark(_HELD_UP, "-", state_style(word), word)
+    if state in _ODD:
+        return Mark(_URGENCY[state], _ODD[state], f"{state_style(state)} badge", word)
+    return Mark(_CALM, "o" if state == VerdictState.HEALTHY else ".", state_style(state), word)
+
+
 def _cells(node: NodeView, doubled: bool, is_chosen: bool) -> dict[str, Cell]:
     busy, host, state = _busy_percents(node), node.host, _state_word(node)
     words = [*node.verdict.evidence, node.verdict.summary] if node.stale else [node.verdict.summary]
@@ -84,8 +96,14 @@ def _cells(node: NodeView, doubled: bool, is_chosen: bool) -> dict[str, Cell]:
 
 
 def node_listing(
-    nodes: Sequence[NodeView], width: int, chosen: Target | None, sort: str | None = None
+    nodes: Sequence[NodeView],
+    width: int,
+    chosen: Target | None,
+    sort: str | None = None,
+    *,
+    height: int | None = None,
 ) -> Listing:
+    """Given the `height` that it has, up to half of that goes to the grid."""
     most = max(len(node.gpus) + len(node.tiles) for node in nodes)
     doubled = 3 * most <= width // 5
     of_devices = [
@@ -111,7 +129,10 @@ def node_listing(
         target = Target(Kind.NODE, node.name)
         rows.append(Row(partial(draw, node, target), (target,)))
     note: Line = [(f"by {sort}" if sort else "worst first", "dim")]
-    return Listing([("Nodes", "bold")], rows, [table.header(sort)], note, table)
+    grid: list[Line] = []
+    if height and len(nodes) > max(GRID_NODES, height):
+        grid = node_grid([node.name for node in nodes], list(map(_mark, nodes)), width, height // 2 - 1)
+    return Listing([("Nodes", "bold")], rows, [*grid, table.header(sort)], note, table)
 
 
 def node_table(nodes: list[NodeView], chosen: object, panel: Panel, height: int | None) -> Drawn:

@@ -185,8 +185,9 @@ class NodesView(SharedRowsView):
         super().show(frame)
         nodes = frame.snapshot.nodes
         chosen = [node for node in nodes if self.chosen == Target(Kind.NODE, node.name)]
-        node = min(chosen or nodes, key=worst_first)
         list_height = self.border.height + 1 + len(nodes)
+        has_room = list_height < self._room.height
+        node = min(chosen or nodes, key=worst_first) if has_room else frame.node
         budget = RowBudget(self._room.height - list_height, self.border.height)
         share_preview_rows(budget, node, self._room.width - self.border.width)
         preview = replace(frame, node=node, trends=frame.trends_of(node.name))

@@ -113,7 +113,8 @@ class NodePanel(ListPanel):
     SORTABLE = nodes.SORTS
 
     def list_rows(self, frame: Frame) -> Listing:
-        return nodes.node_listing(frame.snapshot.nodes, self.room.width, self.chosen, self.sort)
+        width, height = self.room
+        return nodes.node_listing(frame.snapshot.nodes, width, self.chosen, self.sort, height=height)
 
 
 class EventPanel(ListPanel):
