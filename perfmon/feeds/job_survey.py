@@ -11,7 +11,7 @@ from perfmon.diagnosis.job_summary import JobSummary, summarise, worst_first
 from perfmon.errors import PerfmonError
 from perfmon.feeds.live import Live, run_feed
 from perfmon.feeds.remote import follow_job
-from perfmon.model.snapshot import Verdict, VerdictState
+from perfmon.model.snapshot import Snapshot, Verdict, VerdictState
 from perfmon.monitor import Monitor
 from perfmon.samples import Sample
 
@@ -163,6 +163,12 @@ class _Look:
 
     def summary(self) -> JobSummary:
         lost_seconds = sum(self._monitor.ledger.lost_totals().values())
-        summary = summarise(self._job_id, self._monitor.snapshot(), lost_seconds)
+        summary = summarise(self._job_id, self._snapshot(), lost_seconds)
         self.shown_at = summary.time
         return summary
+
+    def _snapshot(self) -> Snapshot:
+        monitor = self._monitor
+        if monitor.has_many_nodes:  # one node's processes will do for the step rate
+            return monitor.snapshot(processes_of=monitor.nodes[0].name, ranks=False)
+        return monitor.snapshot()

@@ -217,7 +217,6 @@ class LivePlayback(Playback):
         self._surveyed = True
         self._backlog = Backlog(self._present, recorder.add, self._after_tick)
         self._overview = self._backlog.overview
-        self._refusal: tuple[float, str] | None = None
 
     @property
     def episodes(self) -> Sequence[Episode]:
@@ -257,12 +256,12 @@ class LivePlayback(Playback):
         """The history would hold a few seconds of many nodes, which is too little for a verdict."""
         if self._present.has_many_nodes:
             self.paused = False
-            self._refusal = (self._present.now, NO_REWINDING)
+            self._present.notice = (self._present.now, NO_REWINDING)
         return self._present.has_many_nodes
 
     @property
     def notice(self) -> tuple[float, str] | None:
-        return super().notice or self._refusal
+        return super().notice or self._present.notice
 
     def _update_overview(self) -> None:
         if not self._backlog.is_judging:
