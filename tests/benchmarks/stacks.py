@@ -34,11 +34,11 @@ RATE_SECONDS, RATE_PERCENT = 20, 5
 
 # Pure Python that never waits, so whatever watching takes from it shows.
 COUNTER = """
-import signal, time
+import os, signal, time
 def work(): return sum(i * i for i in range(200))
 count = 0
-signal.signal(signal.SIGUSR1, lambda *_: print(count, time.monotonic(), flush=True))
-print("ready", flush=True)
+signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b"%d %f\\n" % (count, time.monotonic())))
+os.write(1, b"ready\\n")
 while True:
     work()
     count += 1
