@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import Any
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_MARKERS = "o.+x*#"
+_MARKERS = "●·+×■◆"
 
 
 def _figure(width: int, height: int) -> Any:

@@ -27,7 +27,7 @@ TASK_VARIABLES = (
     "--output",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Keep the recording. Each task of a parallel launch adds its number: run.3.perf.",
+    help="Keep the recording. Each task of a parallel launch adds its number: run.jsonl.3.gz.",
 )
 @click.option(
     "--overwrite", is_flag=True, help="Replace FILE if it exists, in place of numbering the new one."

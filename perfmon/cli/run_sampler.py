@@ -116,7 +116,7 @@ class Run:
             return str(error)
 
     def _record_to_free_file(self, path: Path) -> str | None:
-        """The first of run.perf, run-2.perf... that can be had. Only the first is ever overwritten."""
+        """The name itself if it is free, or else with -2, -3... Only the first is ever overwritten."""
         free, number = path, 1
         while True:
             try:

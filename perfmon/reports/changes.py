@@ -1,13 +1,18 @@
-"""What differs between two runs: their figures and their findings."""
+"""What differs between two runs: their figures, commands, plots and findings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
-from perfmon.reports.document import Chart, Document, Facts, Figure, Table
-from perfmon.text import width
-from perfmon.units import UNKNOWN
+from perfmon.reports.document import Chart, Document, Facts, Figure, Point, Table
+from perfmon.reports.figures import phrases, scaled
+from perfmon.text import clip, width
+from perfmon.units import GIB, MIB, UNKNOWN
 
 NAME_CELLS = 24  # two longer names leave no room for the table
+EDIT_CELLS = 120  # two lines of the screen
+# A long run's plots are in larger units than a short one's.
+AXIS_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "MiB": MIB, "GiB": GIB}
 
 
 def changed_figures(
@@ -37,33 +42,58 @@ def _change(first: float | None, second: float | None) -> str:
     return f"{change:+,.0%}" if abs(change) > 0.005 else "0%"
 
 
-def changed_command(before: Document, after: Document) -> Facts:
+def changed_command(before: Document, after: Document) -> list[Facts]:
+    """The words that differ and, among the details, both commands in full."""
     old, new = (run.data.get("command") for run in (before, after))
-    differ = old and new and old != new
-    return Facts("Commands", [("Before", str(old)), ("After", str(new))] if differ else [], detail=True)
+    if not old or not new or old.split() == new.split():
+        return []
+    edits = clip(phrases(_edits(old.split(), new.split())), EDIT_CELLS)
+    return [
+        Facts("Command", [("Command", edits)]),
+        Facts("Both commands", [("Before", old), ("After", new)], detail=True),
+    ]
+
+
+def _edits(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+    for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        removed, added = " ".join(old[old_start:old_end]), " ".join(new[new_start:new_end])
+        if kind == "insert":
+            yield f"added {added}"
+        elif kind == "delete":
+            yield f"removed {removed}"
+        elif kind == "replace":
+            word_before = old[old_start - 1] if old_start else ""
+            is_its_value = word_before.startswith("-") and not removed.startswith("-")
+            yield f"{word_before} {removed} → {added}" if is_its_value else f"{removed} → {added}"
 
 
 def joined_charts(before: Document, after: Document, names: Sequence[str]) -> list[Chart]:
-    """Each plot that both runs have on the same axes, with the main line of each."""
+    """Each plot that both runs have, with the main line of each, in the first run's units."""
     if before.kind != "recording" or after.kind != "recording":
         return []
-    old, new = (
-        {
-            (block.title, block.x_label, block.y_label): block
-            for block in run.blocks
-            if isinstance(block, Chart)
-        }
-        for run in (before, after)
-    )
+    old, new = (_single_line_charts(run) for run in (before, after))
     labels = names if names[0] != names[1] else ("before", "after")
     charts = []
-    for axes, first in old.items():
-        if axes in new and not first.bars:
-            lines = (next(iter(chart.series.values())) for chart in (first, new[axes]))
-            if len(first.series.keys() - {"limit", "lowest"}) == 1:  # not reading beside writing
-                top = first.y_top if first.y_top == new[axes].y_top else None
-                charts.append(Chart(*axes, dict(zip(labels, lines, strict=True)), y_top=top))
+    for title, first in old.items():
+        if second := new.get(title):
+            lines = {
+                label: _main_line(chart, first) for label, chart in zip(labels, (first, second), strict=True)
+            }
+            top = first.y_top if first.y_top == second.y_top else None
+            charts.append(Chart(title, first.x_label, first.y_label, lines, y_top=top))
     return charts
+
+
+def _single_line_charts(run: Document) -> dict[str, Chart]:
+    """By title. Reading beside writing, for two runs, would be four lines."""
+    charts = (block for block in run.blocks if isinstance(block, Chart) and not block.bars)
+    return {chart.title: chart for chart in charts if len(chart.series.keys() - {"limit", "lowest"}) == 1}
+
+
+def _main_line(chart: Chart, units_of: Chart) -> list[Point]:
+    x_factor = AXIS_UNITS.get(chart.x_label, 1) / AXIS_UNITS.get(units_of.x_label, 1)
+    y_factor = AXIS_UNITS.get(chart.y_label, 1) / AXIS_UNITS.get(units_of.y_label, 1)
+    return [(x * x_factor, scaled(y, y_factor)) for x, y in next(iter(chart.series.values()))]
 
 
 def changed_findings(before: Document, after: Document) -> tuple[Facts, dict[str, list[str] | None]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from perfmon.errors import PerfmonError
@@ -41,15 +42,27 @@ class Run:
         return self.document.kind == "recording" and self.document.data["exit_status"] is None
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """How the last run did against the first, by one measure."""
+
+    words: str  # the rest of a sentence about the last run
+    is_gain: bool
+    evidence: Sequence[str] = ()
+
+
 def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, weak: bool) -> Document:
     if len({run.document.kind == "sambatune" for run in runs}) > 1:
         raise PerfmonError("a SambaTune section report can be compared only with another")
     unit, counts = ("processors", processors) if processors else _counts(runs)
     differ = len(set(counts or ())) > 1
-    if differ and not (processors or weak) and _are_equal_excerpts(runs):
+    asks_for_series = bool(processors or weak)
+    if differ and not asks_for_series and _are_equal_excerpts(runs):
         document = _in_order(runs, counts)
     elif counts and differ:
         document = _series(runs, counts, unit, weak)
+        if len(runs) == 2 and not asks_for_series and any(run.is_unended for run in runs):
+            document.verdict = _verdict_in_order(runs[0], runs[1], "second")
     elif weak or (len(runs) > 2 and not counts):
         raise PerfmonError(
             "a series needs different processor counts: give them with --processors, as in 1,2,4"
@@ -64,7 +77,7 @@ def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, wea
         table, changes = changed_figures(before, after, names, detail=len(set(processors or ())) > 1)
         document.blocks += [
             facts,
-            changed_command(before, after),
+            *changed_command(before, after),
             table,
             *joined_charts(before, after, names),
         ]
@@ -88,9 +101,16 @@ def _add_cautions(document: Document, runs: Sequence[Run]) -> None:
     for note, names in names_by_note.items():
         notes.append(f"{'each run' if len(names) == len(runs) else ', '.join(names)}: {note}")
     simulated = any(run.document.data.get("simulated") for run in runs)
-    document.subtitle = phrases([simulated and "simulated", document.subtitle])
+    document.subtitle = phrases([simulated and "simulated", document.subtitle, _dates(runs)])
     document.blocks.insert(0, Facts("Caution", [("Caution", note) for note in notes]))
     document.data |= {"simulated": simulated, "notes": notes}
+
+
+def _dates(runs: Sequence[Run]) -> str:
+    """Of the earliest run and the latest, in local time as in their own reports."""
+    starts = filter(None, (run.document.data.get("started") for run in runs))
+    days = sorted({datetime.fromisoformat(start).astimezone().date() for start in starts})
+    return f"{days[0]} to {days[-1]}" if len(days) > 1 else "".join(map(str, days))
 
 
 def _are_equal_excerpts(runs: Sequence[Run]) -> bool:
@@ -163,26 +183,62 @@ def _in_order(runs: Sequence[Run], counts: Sequence[float] | None) -> Document:
 
 def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
     """Its cause is the last run's, unless that run is a gain: what limits it then is no alarm."""
-    times = f"{seconds(first.seconds)} before, {seconds(last.seconds)} after"
     after = last.document.verdict
     advice = f"Next: {after.advice}" if after.cause and after.advice else None
     for place, run in ((which, last), ("first", first)):
         if run.failed:
             summary = f"The {place} run {run.failed}, so the times cannot be compared"
-            return Verdict(summary, [times], advice, after.cause, doubtful=True)
-    if gain := step_gain(first.document, last.document):
-        evidence = [*gain_evidence(gain, first.document, last.document), f"in all, {times}"]
-        cause = None if gain.gain >= 1 + SAME else after.cause
-        return Verdict(f"The {which} run {_pace(gain)}: {gain.rates}", evidence, advice, cause)
-    was, now = (run.document.data.get("working_share") for run in (first, last))
-    if first.is_unended and last.is_unended and was is not None and now is not None:
-        summary = f"The devices worked {share(was)} of the time before, and {share(now)} after"
-        return Verdict(summary, [f"recorded for {times}"], advice, None if now > was + SAME else after.cause)
+            return Verdict(summary, [_times(first, last)], advice, after.cause, doubtful=True)
+    outcome = _by_steps(first, last) or _by_time(first, last) or _by_work(first, last)
+    if not outcome:
+        summary = "Cannot tell which run is faster: they have no step rate or device in common"
+        evidence = [f"recorded for {_times(first, last)}", "perfmon run times a whole run"]
+        return Verdict(summary, evidence, advice, after.cause, doubtful=True)
+    summary = f"The {which} run {outcome.words}"
+    if outcome.is_gain:
+        return Verdict(summary, outcome.evidence, advice)
+    return Verdict(summary, outcome.evidence, advice, after.cause, doubtful=True)
+
+
+def _times(first: Run, last: Run) -> str:
+    return f"{seconds(first.seconds)} before, {seconds(last.seconds)} after"
+
+
+def _by_steps(first: Run, last: Run) -> Outcome | None:
+    steps = step_gain(first.document, last.document)
+    if not steps:
+        return None
+    evidence = gain_evidence(steps, first.document, last.document)
+    if not (first.is_unended or last.is_unended):
+        evidence.append(f"in all, {_times(first, last)}")
+    return Outcome(f"{_pace(steps)}: {steps.rates}", steps.gain >= 1 + SAME, evidence)
+
+
+def _by_time(first: Run, last: Run) -> Outcome | None:
+    if first.is_unended or last.is_unended:
+        return None
     speedup = first.seconds / last.seconds
     if speedup >= 1 + SAME:
-        return Verdict(f"The {which} run is {digits(speedup)}× as fast: {times}", (), advice)
-    change = "takes about the same time" if speedup > 1 - SAME else f"takes {digits(1 / speedup)}× as long"
-    return Verdict(f"The {which} run {change}: {times}", (), advice, after.cause)
+        change = f"is {digits(speedup)}× as fast"
+    elif speedup > 1 - SAME:
+        change = "takes about the same time"
+    else:
+        change = f"takes {digits(1 / speedup)}× as long"
+    return Outcome(f"{change}: {_times(first, last)}", speedup >= 1 + SAME)
+
+
+def _by_work(first: Run, last: Run) -> Outcome | None:
+    was, now = (run.document.data.get("working_share") for run in (first, last))
+    if was is None or now is None:
+        return None
+    if now > was + SAME:
+        change = "more"
+    elif now < was - SAME:
+        change = "less"
+    else:
+        change = "about as much"
+    words = f"works its devices {change}: {share(was)} of the time before, {share(now)} after"
+    return Outcome(words, now > was + SAME, [f"recorded for {_times(first, last)}"])
 
 
 def _pace(steps: StepGain) -> str:

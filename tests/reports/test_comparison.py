@@ -1,6 +1,12 @@
+import re
+
 import pytest
 
 from perfmon.errors import PerfmonError
+from perfmon.samples.devices import Gpus
+from perfmon.samples.host import Host
+from perfmon.samples.run import RunResult
+from tests.rigs.made_up import gpu, process, table
 from tests.rigs.reporting import call, data, text, words
 
 
@@ -97,5 +103,87 @@ def test_what_cannot_be_compared(timed, fixtures):
 def test_the_text_plot_marks_each_run_and_leaves_the_fitted_curve_visible(timed):
     output = text("compare", *timed(8.0, 4.6, 2.3, 1.6), "--processors", "1,2,4,8")
     inside = "".join(line for line in output.splitlines() if line.endswith("│"))
-    assert inside.count("o") == 4
-    assert inside.count(".") > 50
+    assert inside.count("●") == 4
+    assert inside.count("·") > 50
+
+
+@pytest.fixture
+def recorded(record):
+    def write(name, percent, seconds, gpus=1, command=None):
+        """With a `command` it is a whole run, and without one an excerpt."""
+
+        def readings(second, node):
+            devices = [Gpus(tuple(gpu(index, percent) for index in range(gpus)))] if gpus else []
+            ending = [RunResult(command, 0, seconds, 1.0, 0.0)] if command and second == seconds else []
+            return [*devices, Host("0-7"), *table(second, process(10)), *ending]
+
+        return record(readings, range(seconds + 1), name=name)
+
+    return write
+
+
+def tone(*runs):
+    """The colour of the page's verdict."""
+    page = text("compare", *runs, "--format", "html")
+    return page.partition('<section class="verdict')[2].partition('"')[0].strip() or "good"
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+@pytest.mark.parametrize("command", [None, "train"])
+def test_the_length_of_an_excerpt_is_never_taken_for_a_speed(recorded, command, gpus):
+    busy, idle = recorded("busy", 97, 40, command=command), recorded("idle", 54, 20, gpus)
+    assert "second run works its devices less: 97% of the time before, 54%" in words("compare", busy, idle)
+    assert "second run works its devices more: 54% of the time before, 97%" in words("compare", idle, busy)
+
+
+def test_excerpts_with_nothing_to_go_by_are_not_ranked(recorded):
+    runs = recorded("long", 0, 40, gpus=0), recorded("short", 0, 20, gpus=0)
+    assert data("compare", *runs)["summary"].startswith("Cannot tell which run is faster")
+
+
+def test_only_a_gain_is_drawn_as_good_news(recorded, timed):
+    slow, stalled_less = recorded("slow", 30, 40, command="a"), recorded("better", 60, 20, command="a")
+    assert data("report", stalled_less)["findings"]
+    assert tone(slow, stalled_less) == "good"
+    assert tone(stalled_less, slow) == "problem"
+    assert tone(*timed(4, 8)) == "doubtful"
+
+
+@pytest.mark.parametrize(
+    ("command", "edits"),
+    [
+        ("train --workers 1 --amp --pin", "added --pin"),
+        ("train --workers 1", "removed --amp"),
+        ("srun train --workers 4 --amp", "added srun · --workers 1 → 4"),
+    ],
+)
+def test_the_first_screen_says_how_the_commands_differ(recorded, command, edits):
+    before = recorded("before", 97, 4, command="train --workers 1 --amp")
+    after = recorded("after", 97, 4, command=command)
+    assert f"Command       {edits}\n" in text("compare", before, after)
+    assert f"After {command}" in words("compare", before, after, "--full")
+    assert "Command" not in text("compare", before, before)
+
+
+def test_runs_whose_own_plots_have_different_units_share_one(recorded):
+    long, short = recorded("long", 40, 400, command="a"), recorded("short", 97, 200, command="a")
+    assert "Devices: % busy against seconds" in text("report", short, "--full")
+    lines = text("compare", long, short, "--full").splitlines()
+    plot = lines[lines.index("Devices: % busy against minutes") :][:15]
+    long_line, short_line = (max(line.count(marker) for line in plot) for marker in "●·")
+    assert short_line / long_line == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_comparison_is_dated_as_its_runs_are(recorded, timed):
+    runs = recorded("before", 40, 4), recorded("after", 97, 4)
+    (day,) = re.findall(r"\d{4}-\d\d-\d\d", text("report", runs[0]))
+    assert text("compare", *runs).splitlines()[0].endswith(f" · {day}")
+    assert re.search(r"Made by perfmon on \d{4}-", text("compare", *timed(8, 4), "--format", "html"))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "gpus", "amount"),
+    [(20, 1, "20.0 device-s"), (75, 8, "10.0 device-min"), (900, 8, "2.00 device-h")],
+)
+def test_device_time_is_in_a_unit_that_suits_it(recorded, seconds, gpus, amount):
+    assert f"working {amount}" in words("report", recorded("run", 100, seconds, gpus))

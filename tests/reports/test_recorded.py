@@ -328,7 +328,7 @@ def test_compare_says_when_a_time_is_not_that_of_a_whole_run(record):
     assert data("compare", good, good)["notes"] == []
     assert "Caution crashed failed: exit status 3" in words("compare", good, crashed)
     assert "the time of watched is how long the recording lasts" in words("compare", good, watched)
-    assert text("compare", good, watched).startswith("good → watched · simulated\n")
+    assert text("compare", good, watched).startswith("good → watched · simulated · ")
 
 
 def test_what_never_moved_has_no_plot(record):

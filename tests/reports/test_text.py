@@ -3,8 +3,10 @@ import pytest
 from perfmon.reports.document import Chart, Document, Verdict
 from perfmon.reports.figures import digits, seconds
 from perfmon.reports.render.text import render_text
+from perfmon.samples.devices import Gpus
 from tests.rigs.ipm_log import write_log
-from tests.rigs.reporting import call
+from tests.rigs.made_up import gpu, process, table
+from tests.rigs.reporting import call, text
 
 
 def shown(title="run", evidence=(), blocks=()):
@@ -37,14 +39,14 @@ def test_a_plot_has_round_ticks_from_zero_and_keeps_its_gaps():
     lines = shown(blocks=[Chart("Cores", "seconds", "cores", {"busy": points})])
     assert [line.partition("┤")[0].strip() for line in lines if "┤" in line] == ["8", "6", "4", "2", "0"]
     assert lines[-2].split() == ["0", "2", "4", "6", "8", "10"]
-    (drawn,) = (line[2:-1] for line in lines if "oo" in line)
+    (drawn,) = (line[2:-1] for line in lines if "●●" in line)
     assert len(drawn.split()) == 2
 
 
 def test_only_the_axis_that_is_asked_for_is_logarithmic():
     lines = shown(blocks=[Chart("Sizes", "bytes", "seconds", {"call": [(8, 0), (800, 2)]}, log_x=True)])
     assert lines[-2].split() == ["1", "10", "100", "1,000"]
-    assert any(line.strip().startswith("0┤") and "o" in line for line in lines)
+    assert any(line.strip().startswith("0┤") and "●" in line for line in lines)
 
 
 @pytest.mark.parametrize("options", [[], ["--full"]])
@@ -54,3 +56,14 @@ def test_the_c_locale_gets_ascii(fixtures, tmp_path, options):
         output = call(*arguments, *options, locale="C").stdout
         assert output.isascii() and "?" not in output
         assert len(output) == len(call(*arguments, *options).stdout)
+
+
+def test_a_plot_marks_the_stall_on_its_time_axis(record):
+    path = record(
+        lambda second, node: [Gpus((gpu(0, 97 if second < 50 else 30),)), *table(second, process(10))]
+    )
+    lines = text("report", path, "--full").splitlines()
+    rule = next(line for line in lines if "└" in line).strip()
+    assert rule.index("━") / len(rule) == pytest.approx(0.5, abs=0.04)
+    assert rule.endswith("━┘")
+    assert "● busy   ━ stall" in lines

@@ -182,7 +182,7 @@ def test_excerpts_of_one_length_are_compared_by_their_devices_work(record):
     before = excerpt(54, 1)
     for after in (excerpt(97, 1), excerpt(97, 8)):
         comparison = data("compare", before, after)
-        assert comparison["summary"] == "The devices worked 54% of the time before, and 97% after"
+        assert comparison["summary"].endswith("works its devices more: 54% of the time before, 97% after")
         assert comparison["serial_fraction"] is None
     assert text("compare", before, after, "--format", "html").count("<svg") >= 1
 

@@ -94,7 +94,7 @@ def _time(title: str, parts: Sequence[TimeShare] | None, useful: str, least: flo
     if not parts:
         return []
     hours = sum(part.device_hours for part in parts)
-    unit, per_hour = ("device-h", 1) if hours >= 1 else ("device-s", 3600)
+    unit, per_hour = _device_time_unit(hours)
     places = decimals(hours * per_hour)  # the same for all, so that they line up
     rows = [
         Share(
@@ -104,6 +104,13 @@ def _time(title: str, parts: Sequence[TimeShare] | None, useful: str, least: flo
         if part.share >= least or part.state == useful
     ]
     return [Shares(title, rows)]
+
+
+def _device_time_unit(hours: float) -> tuple[str, int]:
+    """Its name, and how many of it make an hour."""
+    if hours >= 1:
+        return "device-h", 1
+    return ("device-min", 60) if hours * 60 >= 5 else ("device-s", 3600)
 
 
 def _compute(summary: Summary) -> str:

@@ -50,7 +50,7 @@ def _extent(summary: Summary, findings: Sequence[RunFinding], found: RunFinding)
     if not part:
         return [*others, f"seen for {duration(found.seconds)}"]
     whole = "all device time" if devices else "the run's time"
-    lost = f"{small_share(part)} of {whole} lost"
+    lost = f"{small_share(part)} of {whole} lost to this"
     all_devices = len(summary.gpus) + len(summary.tiles)
     if found.lost.keys() == found.devices.keys() and 0 < devices < all_devices:
         lost += f", on {devices} of {all_devices} devices"

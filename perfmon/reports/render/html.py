@@ -1,5 +1,7 @@
 """A document as one page that needs no network and runs no script."""
 
+from datetime import date
+
 import jinja2
 
 from perfmon.reports.document import Chart, Document
@@ -22,4 +24,5 @@ def render_html(document: Document) -> str:
         blocks=[(type(block).__name__, block) for block in document.blocks],
         charts=[(chart, drawing) for chart, drawing in charts if drawing],
         svg=svg,
+        today=date.today(),
     )

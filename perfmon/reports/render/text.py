@@ -7,7 +7,7 @@ from itertools import product
 
 from perfmon.reports.document import Block, Chart, Document, Facts, Shares, Table, Tree, Verdict
 from perfmon.reports.figures import digits, known
-from perfmon.reports.render.axes import lay_out
+from perfmon.reports.render.axes import Axis, lay_out
 from perfmon.text import clip, plain, width
 from perfmon.units import share
 
@@ -17,6 +17,7 @@ LABEL_CELLS = 14
 BAR_CELLS = 20
 PLOT_LINES = 15
 FEWEST_ROWS = 3
+STALL_MARK = "━"
 LEVELS = "▁▂▃▄▅▆▇█"
 
 
@@ -172,4 +173,22 @@ def _plot(chart: Chart) -> list[str]:
     }
     unjoined = series if chart.bars else chart.unjoined
     plot = line_chart(series, layout.x.labels(), layout.y.labels(), COLUMNS, PLOT_LINES, unjoined=unjoined)
-    return [plain(f"{chart.title}: {chart.y_label} against {chart.x_label}"), *plot]
+    *picture, legend = plot
+    if chart.stalls:
+        picture = [_with_stalls(line, layout.x, chart.stalls) for line in picture]
+        legend += f"   {STALL_MARK} stall"
+    return [plain(f"{chart.title}: {chart.y_label} against {chart.x_label}"), *picture, legend]
+
+
+def _with_stalls(line: str, axis: Axis, stalls: Sequence[tuple[float, float]]) -> str:
+    """The line of a plot that is its x axis, drawn heavy under the stalls. Any other line stays as it is."""
+    margin, corner, rule = line.partition("└")
+    if not corner:
+        return line
+    cells = list(rule.removesuffix("┘"))
+    last = len(cells) - 1
+    for start, end in stalls:
+        left, right = (round(axis.part(x) * last) for x in (start, end))
+        for column in range(max(0, left), min(last, right) + 1):
+            cells[column] = STALL_MARK
+    return f"{margin}└{''.join(cells)}┘"
