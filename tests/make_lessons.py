@@ -1,54 +1,133 @@
-"""Records the demo's lessons from real PyTorch loops on simulated devices.
+"""Records the demo's lessons from the real PyTorch job in rigs/course, on simulated devices.
 
 python -m tests.make_lessons [NAME...]
 
-Their captions are written against the timings here.
+It needs a quiet machine. The captions are written against the timings here, and tests/lessons checks that
+what each of them points at is on the screen.
 """
 
 import contextlib
+import http.server
+import json
+import shutil
 import sys
+import threading
 import time
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from perfmon.recording.reader import Recording
+from tests.rigs.course.plan import FAULT_MARK, Plan
 from tests.rigs.published import publish
+from tests.rigs.waiting import wait_for
 from tests.rigs.workloads import PERFMON, Bench
 
 FOLDER = Path(__file__).parents[1] / "perfmon" / "lessons"
-SECONDS = 45
-LATE = ("--healthy-for", 14)  # the fault begins about 10 s into the recording
-RDU_LARGE = '{"step": 0.6, "main_cpu": 0.05, "batch_cpu": 0.05}'
-# By file name: GPUs (or none, for tiles), and the arguments of each train.py.
+REPLY_SECONDS = 0.5
+LIGHT = 0.004  # CPU seconds for a batch
+
+
+@dataclass(frozen=True)
+class Lesson:
+    plan: Plan
+    seconds: int = 25
+    fault_at: float = 7.0
+    gpus: int = 1
+    others: dict[str, Plan] = field(default_factory=dict)  # more jobs, by their arguments
+    arguments: str = ""
+
+
 LESSONS = {
-    "01-healthy": (1, [("healthy-spin",)]),
-    "02-too-few-workers": (1, [("one-worker", *LATE)]),
-    "03-too-few-cores": (1, [("one-core", *LATE)]),
-    "04-slow-storage": (1, [("disk", *LATE)]),
-    "05-checkpoint": (
-        1,
-        [("checkpoint", "--healthy-for", 10, "--set", '{"checkpoint_every": 130, "checkpoint_mib": 1200}')],
+    "01-healthy": Lesson(Plan(batch_seconds=LIGHT), seconds=28),
+    "02-too-few-workers": Lesson(Plan(workers=1, slow_batch_seconds=0.22), seconds=27),
+    "03-too-few-cores": Lesson(Plan(workers=6, one_core=True, slow_batch_seconds=0.22)),
+    "04-slow-storage": Lesson(Plan(source="disk", batch_seconds=LIGHT)),
+    "05-checkpoint": Lesson(Plan(save_every=45), seconds=31, fault_at=5),
+    "06-straggler": Lesson(
+        Plan(ranks=8, faulty_rank=5, workers=1, step_seconds=0.3, slow_batch_seconds=0.8), gpus=8, seconds=27
     ),
-    "06-straggler": (8, [("straggler", *LATE, "--set", '{"ranks": 8, "step": 0.4, "batch_cpu": 1.0}')]),
-    "07-rdu-loader": (0, [("one-worker-tiles", *LATE, "--set", '{"step": 1.0, "batch_cpu": 2.5}')]),
-    "08-rdu-small-model": (0, [("healthy-tiles", "--set", RDU_LARGE), ("small-model", "--gpu", 2)]),
-    "09-workers-blocked": (1, [("server", *LATE)]),
-    "10-slow-loop": (1, [("slow-loop", *LATE)]),
+    "07-rdu-loader": Lesson(
+        Plan(first_tile=0, workers=1, step_seconds=0.5, slow_batch_seconds=1.25), gpus=0, seconds=27
+    ),
+    "08-rdu-small-model": Lesson(
+        Plan(first_tile=0, step_seconds=0.6, collate_seconds=0.02),
+        arguments="--model large",
+        others={
+            "--model small": Plan(
+                first_tile=8,
+                step_seconds=0.02,
+                collate_seconds=0.05,
+                batch_seconds=LIGHT,
+                tile_loads=(0.55, 0.1),
+            )
+        },
+        gpus=0,
+        seconds=22,
+    ),
+    "09-workers-blocked": Lesson(Plan(source="server", batch_seconds=LIGHT), seconds=27),
+    "10-slow-loop": Lesson(Plan(metrics_seconds=0.15)),
+    "11-no-workers": Lesson(Plan(workers=0, batch_seconds=0.002, slow_batch_seconds=0.15), seconds=27),
+    "12-worker-restart": Lesson(Plan(epoch_steps=50, index_seconds=1.5), seconds=30),
+    "13-hang": Lesson(
+        Plan(ranks=4, faulty_rank=2, workers=1, step_seconds=0.2, batch_seconds=LIGHT, hangs=True),
+        gpus=4,
+        seconds=35,
+    ),
+    "14-loader-threads": Lesson(Plan(threads=4, slow_batch_seconds=0.22)),
+    "15-evaluation": Lesson(Plan(evaluate_every=45), seconds=31, fault_at=5),
+    "16-unused-gpu": Lesson(Plan(spare_gpu=True, batch_seconds=LIGHT), gpus=2, seconds=28),
 }
 
 
-def record(name, gpus, runs):
+class SlowServer(http.server.BaseHTTPRequestHandler):
+    """It is slow to give a batch, and never answers anything else."""
+
+    def do_GET(self):
+        time.sleep(REPLY_SECONDS if self.path == "/batch" else 3600)
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def start_server(stack):
+    server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), SlowServer))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    stack.callback(server.shutdown)
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+def start_job(bench, plan, arguments, log):
+    script = "launch.py" if plan.ranks > 1 else "train.py"
+    environment = bench.environment | {"LESSON_PLAN": json.dumps(asdict(plan))}
+    with open(log, "a") as output:
+        return bench.start([sys.executable, script, *arguments.split()], env=environment, stderr=output)
+
+
+def record(name, lesson):
     with contextlib.ExitStack() as stack:
-        bench = Bench(stack, gpus, tiles=not gpus)
-        for scenario, *arguments in runs:
-            bench.train(scenario, "--seconds", 600, *arguments)
-        time.sleep(3.5)
+        server = start_server(stack)
+        bench = Bench(stack, lesson.gpus, tiles=not lesson.gpus)
+        bench.environment |= {"PYTHONPATH": str(bench.rigs), "LESSON_SERVER": server}
+        for script in (bench.rigs / "course").glob("*.py"):
+            shutil.copy(script, bench.folder)
+        plans = {lesson.arguments: lesson.plan, **lesson.others}
+        logs = [bench.folder / f"job-{number}.log" for number in range(len(plans))]
+        jobs = [start_job(bench, plans[words], words, log) for words, log in zip(plans, logs, strict=True)]
+        for job, log in zip(jobs, logs, strict=True):
+            assert job.stdout.readline().startswith("training"), log.read_text()
         raw = bench.folder / "raw.jsonl.gz"
-        assert bench.start([*PERFMON, "record", raw, "--duration", str(SECONDS)]).wait() == 0
-        publish(Recording(raw).samples(), FOLDER / f"{name}.jsonl.gz", command="python train.py")
+        recorder = bench.start([*PERFMON, "record", raw, "--duration", str(lesson.seconds)])
+        wait_for(raw.exists)
+        time.sleep(lesson.fault_at)
+        (bench.folder / FAULT_MARK).touch()
+        assert recorder.wait() == 0
+        publish(Recording(raw).samples(), FOLDER / f"{name}.jsonl.gz")
 
 
 if __name__ == "__main__":
-    for name, (gpus, runs) in LESSONS.items():
+    for name, lesson in LESSONS.items():
         if len(sys.argv) == 1 or name.partition("-")[2] in sys.argv[1:]:
-            record(name, gpus, runs)
+            record(name, lesson)
             print(name, flush=True)

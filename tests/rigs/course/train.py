@@ -1,0 +1,103 @@
+"""The lessons' training job: a real PyTorch loop that feeds a simulated device."""
+
+import itertools
+import os
+from urllib.request import urlopen
+
+import torch
+import torch.distributed as dist
+from data import make_loader
+from plan import PLAN, RANK, SERVER, for_cpu_seconds, has_fault
+from simgpu import SimGpu
+from tqdm import tqdm
+from vendor_tools import SimTiles
+
+CHECKPOINT_MIB = 1000
+EVALUATION_SECONDS = 2.0
+SCORES = torch.rand(100_000)
+
+
+def open_device():
+    if PLAN.first_tile is None:
+        device = SimGpu(RANK)
+    else:
+        device = SimTiles(range(PLAN.first_tile, PLAN.first_tile + 4), None, *PLAN.tile_loads)
+    device.set_owner(os.getpid())
+    if PLAN.spare_gpu:
+        SimGpu(RANK + 1).set_owner(os.getpid())
+    return device
+
+
+def prepare_inputs():
+    for _ in for_cpu_seconds(PLAN.collate_seconds):
+        SCORES.cumsum(0)
+
+
+def train_step(device):
+    device.launch(PLAN.step_seconds)
+    device.synchronize(spin=False)  # spinning ranks would fill a small host
+
+
+def average_gradients(device, gradients):
+    device.enter_collective()
+    dist.all_reduce(gradients)
+    device.leave_collective()
+
+
+def compute_metrics():
+    for _ in for_cpu_seconds(PLAN.metrics_seconds):
+        torch.argsort(SCORES)
+
+
+def evaluate():
+    for _ in for_cpu_seconds(EVALUATION_SECONDS):
+        torch.argsort(SCORES)
+
+
+def save_checkpoint(weights):
+    with open("checkpoint.pt", "wb") as file:
+        torch.save(weights, file)
+        os.fsync(file)
+
+
+def upload_metrics():
+    urlopen(f"{SERVER}/metrics")
+
+
+def after_step(step, weights):
+    compute_metrics()
+    if PLAN.evaluate_every and step % PLAN.evaluate_every == 0:
+        evaluate()
+    if PLAN.save_every and step % PLAN.save_every == 0:
+        save_checkpoint(weights)
+    if PLAN.hangs:
+        upload_metrics()
+
+
+def batches_of(loader):
+    while True:
+        yield from loader
+
+
+def train():
+    device, loader = open_device(), make_loader()
+    weights = torch.ones(CHECKPOINT_MIB << 18) if PLAN.save_every else None
+    faulty_steps = itertools.count()
+    for step, batch in enumerate(tqdm(batches_of(loader), total=50_000, disable=RANK != 0)):
+        prepare_inputs()
+        train_step(device)
+        if PLAN.ranks > 1:
+            average_gradients(device, batch)
+        if step == 1:
+            print("training", flush=True)
+        if has_fault():
+            after_step(next(faulty_steps), weights)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    if PLAN.one_core:
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    if PLAN.ranks > 1:
+        dist.init_process_group("gloo", f"file://{os.getcwd()}/meeting", rank=RANK, world_size=PLAN.ranks)
+    train()
