@@ -18,7 +18,7 @@ from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
 from perfmon.model.thinning import share_texts, thin
 from perfmon.model.timeline import Point, Timeline
 from perfmon.moments import iso_time
-from perfmon.samples import CONNECTING, GAP_SOURCE, NOTE_SOURCE, Sample, Tick
+from perfmon.samples import CONNECTING, GAP_SOURCE, NOTE_SOURCE, LeadIn, Sample, Tick
 from perfmon.samples.devices import Gpu, Tile
 from perfmon.samples.topology import Topology
 
@@ -72,6 +72,7 @@ class Monitor:
         self._layouts: dict[str, Topology] = {}
         self._pacer: str | None = None
         self._missed_ticks = 0
+        self._lead_in_until = 0.0
 
     @property
     def nodes(self) -> list[NodeState]:
@@ -111,7 +112,7 @@ class Monitor:
         is_due = self.fold(sample)
         if is_due:
             self.conclude()
-        return is_due
+        return is_due and self.now >= self._lead_in_until
 
     def fold(self, sample: Sample) -> bool:
         """The quick half of `add`. After True, call `conclude` before folding any more."""
@@ -124,6 +125,8 @@ class Monitor:
             if self.has_many_nodes:
                 _save_memory(watched, sample)
         tick = sample.reading
+        if isinstance(tick, LeadIn):
+            self._lead_in_until = max(self._lead_in_until, tick.until)
         if not isinstance(tick, Tick):
             return False
         # One clock paces the frames: the viewer's if there is one, else a node's until it goes quiet.

@@ -33,8 +33,8 @@ class Lesson:
     seconds: int = 25
     fault_at: float = 7.0
     gpus: int = 1
-    others: dict[str, Plan] = field(default_factory=dict)  # more jobs, by their arguments
-    arguments: str = ""
+    script: str = "train.py"  # the name under which it runs
+    others: dict[str, Plan] = field(default_factory=dict)  # more jobs, by their scripts' names
 
 
 LESSONS = {
@@ -50,19 +50,12 @@ LESSONS = {
         Plan(first_tile=0, workers=1, step_seconds=0.5, slow_batch_seconds=1.25), gpus=0, seconds=27
     ),
     "08-rdu-small-model": Lesson(
-        Plan(first_tile=0, step_seconds=0.6, collate_seconds=0.02),
-        arguments="--model large",
+        Plan(first_tile=0, step_seconds=0.6),
+        script="gpt.py",
         others={
-            "--model small": Plan(
-                first_tile=8,
-                step_seconds=0.02,
-                collate_seconds=0.05,
-                batch_seconds=LIGHT,
-                tile_loads=(0.55, 0.1),
-            )
+            "lenet.py": Plan(first_tile=8, step_seconds=0.08, batch_seconds=LIGHT, tile_loads=(0.55, 0.1))
         },
         gpus=0,
-        seconds=22,
     ),
     "09-workers-blocked": Lesson(Plan(source="server", batch_seconds=LIGHT), seconds=27),
     "10-slow-loop": Lesson(Plan(metrics_seconds=0.15)),
@@ -98,11 +91,12 @@ def start_server(stack):
     return f"http://127.0.0.1:{server.server_port}"
 
 
-def start_job(bench, plan, arguments, log):
-    script = "launch.py" if plan.ranks > 1 else "train.py"
+def start_job(bench, plan, script, log):
+    shutil.copy(bench.rigs / "course" / "train.py", bench.folder / script)
+    command = [sys.executable, "launch.py" if plan.ranks > 1 else script]
     environment = bench.environment | {"LESSON_PLAN": json.dumps(asdict(plan))}
     with open(log, "a") as output:
-        return bench.start([sys.executable, script, *arguments.split()], env=environment, stderr=output)
+        return bench.start(command, env=environment, stderr=output)
 
 
 def record(name, lesson):
@@ -112,9 +106,9 @@ def record(name, lesson):
         bench.environment |= {"PYTHONPATH": str(bench.rigs), "LESSON_SERVER": server}
         for script in (bench.rigs / "course").glob("*.py"):
             shutil.copy(script, bench.folder)
-        plans = {lesson.arguments: lesson.plan, **lesson.others}
+        plans = {lesson.script: lesson.plan, **lesson.others}
         logs = [bench.folder / f"job-{number}.log" for number in range(len(plans))]
-        jobs = [start_job(bench, plans[words], words, log) for words, log in zip(plans, logs, strict=True)]
+        jobs = [start_job(bench, plans[script], script, log) for script, log in zip(plans, logs, strict=True)]
         for job, log in zip(jobs, logs, strict=True):
             assert job.stdout.readline().startswith("training"), log.read_text()
         raw = bench.folder / "raw.jsonl.gz"

@@ -7,6 +7,7 @@ from typing import Any
 
 from perfmon.api.files import File, as_paths, refusing_bad_input
 from perfmon.errors import PerfmonError
+from perfmon.lessons.catalogue import file_or_lesson
 from perfmon.reports import inputs
 from perfmon.reports.render.data import render_json
 from perfmon.reports.roofline import Given, add_roofline
@@ -31,18 +32,26 @@ def report(
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
     columns: Sequence[str] | None = None,
+    start: float | str | None = None,
+    end: float | str | None = None,
 ) -> Report:
     """Say what limited a run, as `perfmon report --format json` does.
 
     Several files are the recordings of one run's nodes or tasks. The keywords place the run on a roofline:
     its totals of operations and bytes, and the machine's peaks per second. `columns` names those of a CSV
-    log, as `--columns` does. Raises PerfmonError.
+    log, as `--columns` does. `start` and `end` choose a part, in seconds or as `--start` takes them.
+    Raises PerfmonError.
     """
     amounts = (flop, bytes, peak_flops, peak_bandwidth)
     if not all(amount is None or 0 < amount < math.inf for amount in amounts):
         raise PerfmonError("flop, bytes, peak_flops and peak_bandwidth must be above 0")
     with refusing_bad_input():
-        document = inputs.evaluate(as_paths(files), columns=columns)
+        paths = [file_or_lesson(path) for path in as_paths(files)]
+        document = inputs.evaluate(paths, columns=columns, start=_typed(start), end=_typed(end))
         add_roofline(document, Given(*amounts))
         found: Report = json.loads(render_json(document), object_hook=Report)
     return found
+
+
+def _typed(time: float | str | None) -> str | None:
+    return f"{time:.3f}" if isinstance(time, int | float) else time

@@ -8,6 +8,7 @@ import click
 from perfmon.cli.options import columns_option
 from perfmon.cli.progress import ProgressBar
 from perfmon.cli.report import choose_format, format_option, full_option, output_option, write
+from perfmon.lessons.catalogue import file_or_lesson
 from perfmon.reports import inputs
 from perfmon.reports.comparison import Run, compare_runs
 from perfmon.text import plain
@@ -53,5 +54,5 @@ def compare(
     runs = []
     for number, file in enumerate(files, 1):
         with ProgressBar(f"Reading {number} of {len(files)}") as bar:
-            runs.append(Run(plain(str(file)), inputs.evaluate([file], bar.track, columns)))
+            runs.append(Run(plain(str(file)), inputs.evaluate([file_or_lesson(file)], bar.track, columns)))
     write(compare_runs(runs, processors, weak=weak), form, output, full)

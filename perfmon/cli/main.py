@@ -19,6 +19,7 @@ from perfmon.text import plain
 SUBCOMMANDS = (
     "record",
     "replay",
+    "cut",
     "demo",
     "run",
     "report",

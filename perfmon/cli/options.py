@@ -82,6 +82,10 @@ _signal_options = _stack(
 )
 live_options = _stack(interval_option, _duration_option, process_options, _signal_options)
 local_options = _stack(interval_option, _duration_option, _local_process_options, _signal_options)
+part_options = _stack(
+    click.option("--start", metavar="TIME", help="From here: 90, 5m or 1:30 into it, or 2026-12-25T14:02."),
+    click.option("--end", metavar="TIME", help="Up to here."),
+)
 display_options = _stack(
     click.option("--skip-idle", is_flag=True, help="Hide the GPUs and RDUs that nobody holds."),
     click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only."),

@@ -9,10 +9,11 @@ from typing import Any, TextIO
 
 import click
 
-from perfmon.cli.options import columns_option
+from perfmon.cli.options import columns_option, part_options
 from perfmon.cli.output import needs_ascii
 from perfmon.cli.progress import ProgressBar
 from perfmon.errors import PerfmonError
+from perfmon.lessons.catalogue import file_or_lesson
 from perfmon.recording.reader import is_recording
 from perfmon.recording.source import Source
 from perfmon.reports import inputs
@@ -57,6 +58,7 @@ full_option = click.option("--full", is_flag=True, help="Print every row and plo
 @format_option
 @output_option
 @full_option
+@part_options
 @columns_option
 @click.option("--flop", type=Amount(), help="The run's floating-point operations, such as 4.2T.")
 @click.option("--bytes", "moved", type=Amount(), help="The bytes that the run moved to and from memory.")
@@ -72,23 +74,26 @@ def report(
     peak_flops: float | None,
     peak_bandwidth: float | None,
     columns: Sequence[str] | None = None,
+    start: str | None = None,
+    end: str | None = None,
 ) -> None:
     """Say what limited a run, and what to try first.
 
     FILES is a recording (or one for each node or task), a GPU or tile log, an IPM log or banner,
-    SambaTune's section report or output folder, or the output of eacct or time -p.
+    SambaTune's section report or output folder, or the output of eacct or time -p. It may also be
+    the name of a lesson.
     """
+    files = tuple(map(file_or_lesson, files))
     form = choose_format(form, output, files)
     if form == "csv":
         to_screen = output is None and sys.stdout.isatty()  # a bar would mingle with the rows
-        rows = (
-            inputs.rows(files, columns=columns) if to_screen else inputs.rows(files, with_progress, columns)
-        )
+        read = inputs.all_samples if to_screen else with_progress
+        rows = inputs.rows(files, read, columns, start=start, end=end)
         with opened(output) as stream:
             write_csv(rows, stream)
         return
     with ProgressBar() as bar:
-        document = inputs.evaluate(files, bar.track, columns)
+        document = inputs.evaluate(files, bar.track, columns, start=start, end=end)
     add_roofline(document, Given(flop, moved, peak_flops, peak_bandwidth))
     write(document, form, output, full)
 

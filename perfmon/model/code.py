@@ -36,11 +36,11 @@ _PLUMBING = (
     "contextlib",
     "runpy",
 )
-_WRAPPERS = re.compile(r"_?(wrap(per|ped)?(_\w+)?|inner|decorat\w+|_bootstrap(_inner)?)")
-_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+WRAPPERS = re.compile(r"_?(wrap(per|ped)?(_\w+)?|inner|decorat\w+|_bootstrap(_inner)?)")
+COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 # A call of one of these returns only when the device has done all that it was given.
-_DEVICE_WAITS = frozenset({"synchronize", "block_until_ready", "item", "cpu", "tolist", "numpy"})
-_VALIDATION = frozenset({"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation"})
+DEVICE_WAITS = frozenset({"synchronize", "block_until_ready", "item", "cpu", "tolist", "numpy"})
+VALIDATION = frozenset({"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation"})
 
 
 class Doing(Enum):
@@ -85,6 +85,10 @@ def bare_name(frame: Frame) -> str:
     return frame.function.rpartition(".")[2]
 
 
+def words_of(name: str) -> set[str]:
+    return set(re.split(r"[\W_]+", name.lower()))
+
+
 def is_in(frame: Frame, *prefixes: str) -> bool:
     return (library_path(frame.path) or "").startswith(prefixes)
 
@@ -97,7 +101,7 @@ def is_plumbing(frame: Frame) -> bool:
     if is_own(frame):
         return False
     starts_thread = is_in(frame, "threading.py") and bare_name(frame) == "run"
-    return starts_thread or is_in(frame, *_PLUMBING) or bool(_WRAPPERS.fullmatch(bare_name(frame)))
+    return starts_thread or is_in(frame, *_PLUMBING) or bool(WRAPPERS.fullmatch(bare_name(frame)))
 
 
 def without_parent(stack: Stack) -> Stack:
@@ -118,7 +122,7 @@ def doing(stack: Stack) -> Doing:
         return Doing.LOADER_WAIT
     if any(is_in(frame, "torch/distributed/distributed_c10d.py") for frame in stack):
         return Doing.PEER_WAIT
-    if _DEVICE_WAITS.intersection(stack[-1].calls) or any(bare_name(f) == "synchronize" for f in stack):
+    if DEVICE_WAITS.intersection(stack[-1].calls) or any(bare_name(f) == "synchronize" for f in stack):
         return Doing.DEVICE_WAIT
     return Doing.THREAD_WAIT if is_in(stack[-1], "threading.py") else Doing.OTHER
 
@@ -140,9 +144,9 @@ def loop_library(stack: Stack) -> Library | None:
 @lru_cache(maxsize=1024)
 def is_validating(stack: Stack) -> bool:
     for frame in stack:
-        words = set(re.split(r"[\W_]+", bare_name(frame).lower()))
+        words = words_of(bare_name(frame))
         if is_in(frame, *_LOOPS) or is_own(frame):
-            names_it = bool(words & _VALIDATION) and "train" not in words and "maybe" not in words
+            names_it = bool(words & VALIDATION) and "train" not in words and "maybe" not in words
             if names_it or file_name(frame.path) == "evaluation_loop.py":
                 return True
     return False
@@ -152,9 +156,9 @@ def line_of(stack: Stack) -> Line:
     """The innermost line of the user's own code, and what it calls. `stack` is not empty."""
     place = _place_to_show(stack)
     frame, below = stack[place], stack[place + 1 :]
-    if bare_name(frame) in _COMPREHENSIONS:
+    if bare_name(frame) in COMPREHENSIONS:
         around = (f for f in reversed(stack[:place]) if f.path == frame.path)
-        named = next((f for f in around if bare_name(f) not in _COMPREHENSIONS), frame)
+        named = next((f for f in around if bare_name(f) not in COMPREHENSIONS), frame)
         frame = Frame(named.function, frame.path, frame.line, frame.calls)
     if not below:
         return Line(frame, frame.calls[0] if len(frame.calls) == 1 else None)

@@ -8,7 +8,11 @@ from operator import attrgetter
 from perfmon.samples.processes import Process
 
 WORKER_NAME = "pt_data_worker"  # PyTorch has named its workers since 2.5
-_COMPILERS = frozenset({"cc1", "cc1plus", "cicc", "ptxas", "nvcc", "clang", "clang++", "hipcc", "ninja"})
+COMPILERS = frozenset({"cc1", "cc1plus", "cicc", "ptxas", "nvcc", "clang", "clang++", "hipcc", "ninja"})
+_COMPILE_WORKER = "compile_worker"
+_FORK_SERVER = "multiprocessing.forkserver"
+_SPAWNED = "multiprocessing.spawn"
+COMMAND_MARKS = (_COMPILE_WORKER, _FORK_SERVER, _SPAWNED)  # all that is looked for in a command
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Family:
 
     @property
     def compilers(self) -> list[Process]:
-        return [p for p in self.helpers if p.name in _COMPILERS or "compile_worker" in p.command]
+        return [p for p in self.helpers if p.name in COMPILERS or _COMPILE_WORKER in p.command]
 
     def as_in(self, table: Mapping[int, Process]) -> "Family":
         """The same members, with a later table's figures."""
@@ -34,7 +38,7 @@ kinship = attrgetter("pid", "started", "parent", "name", "command", "watched")
 
 
 def is_fork_server(process: Process) -> bool:
-    return "multiprocessing.forkserver" in process.command and process.name != WORKER_NAME
+    return _FORK_SERVER in process.command and process.name != WORKER_NAME
 
 
 def find_families(processes: Iterable[Process], holders: Collection[int]) -> dict[int, Family]:
@@ -71,7 +75,7 @@ def _family(trainer: Process, below: list[Process], by_pid: dict[int, Process]) 
 
     def looks_like_one(process: Process) -> bool:
         if process.parent == trainer.pid:
-            return process.command == trainer.command or "multiprocessing.spawn" in process.command
+            return process.command == trainer.command or _SPAWNED in process.command
         server = by_pid[process.parent]
         return server.parent == trainer.pid and is_fork_server(server)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from perfmon.errors import PerfmonError
 from perfmon.recording import lines
 from perfmon.recording.pieces import MAGIC, Piece, packed_pieces, plain_pieces
-from perfmon.samples import Sample, Tick
+from perfmon.samples import LeadIn, Sample, Tick
 from perfmon.units import MIB, duration
 
 HEAD_BYTES = MIB  # how far a damaged start is searched for a first block
@@ -70,6 +70,8 @@ class Recording:
             self._file = _File(self.path)
             self._check_opening()
             self._first_time = self._find_first_time()
+        opening = next(self.samples()).reading
+        self._start = opening.until if isinstance(opening, LeadIn) else self._first_time
         self._last = (-1, self._first_time)  # the file's size, and its last time at that size
 
     def span(self) -> tuple[float, float]:
@@ -77,7 +79,7 @@ class Recording:
             size = self._file.size()
             if size != self._last[0]:
                 self._last = (size, self._find_last_time(size))
-        return self._first_time, self._last[1]
+        return min(self._start, self._last[1]), self._last[1]
 
     def samples(self, since: float | None = None) -> Iterator[Sample]:
         with self._naming_the_file():

@@ -8,7 +8,7 @@ from perfmon.samples import Sample
 
 class Source(Protocol):
     def span(self) -> tuple[float, float]:
-        """The times of the first and the last sample. The last moves on while a file is written."""
+        """The times of the first sample after any lead-in, and of the last, which moves as a file grows."""
 
     def samples(self, since: float | None = None) -> Iterator[Sample]:
         """Stream the samples in order, from that time on. Several streams may be open at once."""

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from perfmon.errors import PerfmonError
 from perfmon.feeds.files import open_for_one_pass
+from perfmon.feeds.part import part_of
 from perfmon.feeds.vendor_logs import FOREIGN, LogFile
 from perfmon.parsers.eacct import parse_eacct
 from perfmon.parsers.ipm import LOG_TOO_LARGE, MAX_LOG_BYTES, parse_log
@@ -39,15 +40,20 @@ EXPECTED = (
 Reader = Callable[[Source], Iterable[Sample]]
 
 
-def _all_samples(source: Source) -> Iterable[Sample]:
+def all_samples(source: Source) -> Iterable[Sample]:
     return source.samples()
 
 
 def evaluate(
-    paths: Sequence[Path], read: Reader = _all_samples, columns: Sequence[str] | None = None
+    paths: Sequence[Path],
+    read: Reader = all_samples,
+    columns: Sequence[str] | None = None,
+    *,
+    start: str | None = None,
+    end: str | None = None,
 ) -> Document:
     """Several paths are the recordings of one run's nodes or tasks."""
-    found = _open(paths, columns)
+    found = _open_part(paths, columns, start, end)
     if isinstance(found, Document):
         return found
     evaluation = Evaluation()
@@ -57,11 +63,27 @@ def evaluate(
 
 
 def rows(
-    paths: Sequence[Path], read: Reader = _all_samples, columns: Sequence[str] | None = None
+    paths: Sequence[Path],
+    read: Reader = all_samples,
+    columns: Sequence[str] | None = None,
+    *,
+    start: str | None = None,
+    end: str | None = None,
 ) -> Iterable[Row]:
     """What goes into the CSV. A recording's rows are streamed."""
-    found = _open(paths, columns)
+    found = _open_part(paths, columns, start, end)
     return found.rows if isinstance(found, Document) else series_rows(read(found))
+
+
+def _open_part(
+    paths: Sequence[Path], columns: Sequence[str] | None, start: str | None, end: str | None
+) -> Document | Source:
+    found = _open(paths, columns)
+    if not isinstance(found, Document):
+        return part_of(found, start, end)
+    if start is not None or end is not None:
+        raise PerfmonError(f"{paths[0]} holds only a run's totals, so it has no start or end to choose")
+    return found
 
 
 def _open(paths: Sequence[Path], columns: Sequence[str] | None) -> Document | Source:

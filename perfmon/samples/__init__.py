@@ -24,6 +24,9 @@ GAP_SOURCE = "recording"
 # A sample from this source has no reading: its message says what the reader of a log had to skip.
 NOTE_SOURCE = "log"
 
+# The source of the mark with which a part of a recording begins.
+CUT_SOURCE = "cut"
+
 # News of the connection to another node, which has "failed" with this message until its first answer.
 LINK_SOURCE, CONNECTING = "link", "connecting..."
 
@@ -44,6 +47,12 @@ class Sources(Reading, frozen=True, tag="sources"):
     accelerators: tuple[str, ...] = ("nvml", "nvidia-smi", "amdgpu", "rocm-smi", "sntilestat")
 
 
+class LeadIn(Reading, frozen=True, tag="lead_in"):
+    """Begins a part of a recording. The samples before `until` are not shown: they set up its verdicts."""
+
+    until: float
+
+
 class Status(Word):
     """Of a collector."""
 
@@ -55,6 +64,7 @@ class Status(Word):
 AnyReading = (
     Tick
     | Sources
+    | LeadIn
     | Gpus
     | GpuDetails
     | HealthChecks

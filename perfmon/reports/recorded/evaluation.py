@@ -16,6 +16,7 @@ from perfmon.reports.recorded.blocks import figures, screen_blocks
 from perfmon.reports.recorded.cautions import News, all_notes, device_outages, left_out
 from perfmon.reports.recorded.details import detail_blocks
 from perfmon.reports.recorded.findings import FindingLog, RunFinding
+from perfmon.reports.recorded.lead_in import LeadInFilter
 from perfmon.reports.recorded.node import NodeTotals
 from perfmon.reports.recorded.profiles import profile_blocks
 from perfmon.reports.recorded.steps import StepLog
@@ -37,12 +38,20 @@ class Evaluation:
         self._start = 0.0
         self._start_wall = 0.0
         self._news = News()
+        self._lead_in = LeadInFilter()
 
     def add(self, sample: Sample) -> None:
         reading = sample.reading
         if self._monitor.add(sample) and isinstance(reading, Tick):
             self._findings.note(reading.interval)
             self._steps.note(self._monitor.nodes)
+        elif sample.time < self._lead_in.until and isinstance(reading, Tick):
+            self._steps.pass_over(self._monitor.nodes)
+        for counted in self._lead_in.counted(sample):
+            self._count(counted)
+
+    def _count(self, sample: Sample) -> None:
+        reading = sample.reading
         if reading is None:
             self._news.add(sample)
         elif sample.node:
@@ -64,7 +73,8 @@ class Evaluation:
         for task in tasks:
             task.note_holders()  # one may have come since the last table
         first_read = {key: gpu.first_time for task in tasks for key, gpu in task.devices.gpus.items()}
-        findings = self._findings.findings(first_read, {task.name: task.processes.holders for task in tasks})
+        holders = {task.name: task.processes.holders for task in tasks}
+        findings = self._findings.findings(first_read, holders, self._lead_in.until)
         self._mark_named_gpus(findings)
         summary = replace(summarize(tasks, findings), steps=self._steps.steps(self._start))
         findings = [for_whole_run(summary, found) for found in findings]
@@ -128,9 +138,11 @@ class Evaluation:
     def _stalls(self) -> list[tuple[float, float]]:
         """When the devices were held up, in seconds from the start."""
         return [
-            (episode.start - self._start, episode.end - self._start)
+            (max(episode.start, self._lead_in.until) - self._start, episode.end - self._start)
             for episode in self._monitor.episodes
-            if episode.finding.devices and not episode.finding.is_warning
+            if episode.finding.devices
+            and not episode.finding.is_warning
+            and episode.end > self._lead_in.until
         ]
 
     def _subtitle(self, summary: Summary, simulated: bool, name: str) -> str:

@@ -84,16 +84,22 @@ class FindingLog:
         self._standing.add(key)
 
     def findings(
-        self, first_read: Mapping[str, float], holders: Mapping[str, Set[int]] | None = None
+        self,
+        first_read: Mapping[str, float],
+        holders: Mapping[str, Set[int]] | None = None,
+        since: float = 0.0,
     ) -> list[RunFinding]:
         """The costliest first, and bystanders last.
 
         `first_read` has the time of each GPU's first reading. `holders` has, for each node on which
-        other work may be watched too, the processes that ever held its devices.
+        other work may be watched too, the processes that ever held its devices. Nothing before `since`
+        is counted.
         """
         ledger = self._monitor.ledger
-        lost = self._since_first_read(ledger.lost_totals(), attrgetter("lost"), first_read)
-        lost_busy = self._since_first_read(ledger.lost_busy_totals(), attrgetter("lost_busy"), first_read)
+        lost = self._since_first_read(ledger.lost_totals(), attrgetter("lost"), first_read, since)
+        lost_busy = self._since_first_read(
+            ledger.lost_busy_totals(), attrgetter("lost_busy"), first_read, since
+        )
         # A stall whose cause came to light later is listed under that cause alone.
         listed = {*lost, *((episode.node, episode.cause) for episode in self._monitor.episodes)}
         found = []
@@ -103,7 +109,9 @@ class FindingLog:
                 continue
             kept.bystander = _is_bystander(kept.finding, (holders or {}).get(key.node, frozenset()))
             kept.stands = key in self._standing
-            kept.seconds = max(kept.seconds, kept.finding.duration_seconds or 0)
+            kept.seconds = min(
+                max(kept.seconds, kept.finding.duration_seconds or 0), self._monitor.now - since
+            )
             self._charge(kept, lost.get((key.node, key.cause), {}), lost_busy.get((key.node, key.cause), {}))
             found.append(kept)
             if not kept.bystander:
@@ -128,6 +136,7 @@ class FindingLog:
         totals: Mapping[LossKey, float],
         losses_of: Callable[[Episode], Mapping[str, float]],
         first_read: Mapping[str, float],
+        since: float,
     ) -> dict[tuple[str, str], dict[str, float]]:
         """By node and cause, less what the driver's history tells of the time before the recording."""
         lost: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
@@ -135,7 +144,7 @@ class FindingLog:
             lost[node, cause][device] = seconds
         for episode in self._monitor.episodes:
             for device, seconds in losses_of(episode).items():
-                if (early := min(first_read.get(device, 0), episode.end) - episode.start) > 0:
+                if (early := min(first_read.get(device, since), episode.end) - episode.start) > 0:
                     part = early / (episode.end - episode.start)
                     lost[episode.node, episode.cause][device] -= part * seconds
         return lost

@@ -50,6 +50,12 @@ class StepLog:
             kept = sorted(self._trainers, key=self._weight, reverse=True)[:MOST_TRAINERS]
             self._trainers = {trainer: self._trainers[trainer] for trainer in kept}
 
+    def pass_over(self, nodes: Sequence[NodeState]) -> None:
+        """The steps so far are no part of the run."""
+        for node in nodes:
+            for trainer in node.processes.trainers.values():
+                trainer.progress.steady.clear()
+
     def _weight(self, trainer: Trainer) -> tuple[bool, float]:
         return self._trainers[trainer], max(steady.seconds for steady in trainer.progress.steady.values())
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from perfmon.moments import iso_time
 from perfmon.reports.document import Chart, Point, Row
+from perfmon.reports.recorded.lead_in import LeadInFilter
 from perfmon.reports.recorded.node import GAP_SECONDS, Moment, NodeTotals
 from perfmon.samples import Sample, Tick
 from perfmon.units import GIB, MIB
@@ -20,7 +22,7 @@ def series_rows(samples: Iterable[Sample]) -> Iterator[Row]:
     yield ("time", "elapsed_seconds", "node", *Moment._fields)
     nodes: dict[str, NodeTotals] = {}
     start = None
-    for sample in samples:
+    for sample in chain.from_iterable(map(LeadInFilter().counted, samples)):
         if sample.reading is None or not sample.node:
             continue
         start = sample.time if start is None else start

@@ -23,7 +23,6 @@ class Plan:
     batch_seconds: float = 0.01  # of CPU, to make one batch
     epoch_steps: int = 50_000
     index_seconds: float = 0.0  # of CPU, for each new worker
-    collate_seconds: float = 0.0  # of CPU, in the loop
     # The faults.
     slow_batch_seconds: float | None = None
     source: str = "memory"  # or disk, or server

@@ -12,7 +12,7 @@ from simgpu import SimGpu
 from tqdm import tqdm
 from vendor_tools import SimTiles
 
-CHECKPOINT_MIB = 1000
+CHECKPOINT_MIB = 900
 EVALUATION_SECONDS = 2.0
 SCORES = torch.rand(100_000)
 
@@ -26,11 +26,6 @@ def open_device():
     if PLAN.spare_gpu:
         SimGpu(RANK + 1).set_owner(os.getpid())
     return device
-
-
-def prepare_inputs():
-    for _ in for_cpu_seconds(PLAN.collate_seconds):
-        SCORES.cumsum(0)
 
 
 def train_step(device):
@@ -84,7 +79,6 @@ def train():
     weights = torch.ones(CHECKPOINT_MIB << 18) if PLAN.save_every else None
     faulty_steps = itertools.count()
     for step, batch in enumerate(tqdm(batches_of(loader), total=50_000, disable=RANK != 0)):
-        prepare_inputs()
         train_step(device)
         if PLAN.ranks > 1:
             average_gradients(device, batch)
