@@ -4,7 +4,7 @@ import re
 import sys
 from collections import defaultdict
 
-from perfmon.diagnosis.loop import SERVER_PROGRAMS
+from perfmon.diagnosis.loop import SERVER_PROGRAM
 from perfmon.model import code
 from perfmon.model.families import COMMAND_MARKS, COMPILERS, WORKER_NAME
 from perfmon.samples import CONNECTING, NO_ANSWER_YET
@@ -80,11 +80,10 @@ class StandIns:
 
     def command(self, command: str) -> str:
         """Equal commands stay equal, which is how a forked worker is known."""
-        words = [self.program(command.partition(" ")[0]), self._numbered("arguments", command)]
-        words += [mark for mark in COMMAND_MARKS if mark in command]
-        if server := SERVER_PROGRAMS.search(command):
-            words.append(server[0].lower())
-        return " ".join(words)
+        server = SERVER_PROGRAM.match(command)
+        program = server["server"].lower() if server else self.program(command.partition(" ")[0])
+        marks = [mark for mark in COMMAND_MARKS if mark in command]
+        return " ".join([program, self._numbered("arguments", command), *marks])
 
     def frame(self, frame: Frame) -> Frame:
         inside = code.library_path(frame.path)

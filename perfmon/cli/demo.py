@@ -1,7 +1,6 @@
-"""`perfmon demo`: the bundled lessons."""
+"""`perfmon demo`: the bundled lessons, and the quiz on them."""
 
 import random
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +10,72 @@ from perfmon.cli import output
 from perfmon.cli.replay import play, replay_options
 from perfmon.errors import PerfmonError
 from perfmon.lessons.captions import captions_beside
+from perfmon.lessons.catalogue import SUFFIX as SUFFIX
+from perfmon.lessons.catalogue import find_lesson, name_of
+from perfmon.lessons.catalogue import lessons as lessons
+from perfmon.lessons.score import Mark, Score
 from perfmon.recording.reader import Recording
 
-SUFFIX = ".jsonl.gz"
-
-
-def lessons() -> dict[str, Path]:
-    """By name, in the order that their files are numbered."""
-    paths = sorted(Path(str(files("perfmon.lessons"))).glob(f"*{SUFFIX}"))
-    return {path.name.removesuffix(SUFFIX).partition("-")[2]: path for path in paths}
+FIRST_LESSON = "no-workers"
+QUESTIONS = 5
+QUESTION_SECONDS = 6  # a question starts this long before its lesson ends, when there is most to see
 
 
 @click.command()
 @click.argument("name", required=False)
 @replay_options
-def demo(name: str | None, **options: Any) -> None:
-    """List the lessons, or play one. No accelerator is needed."""
-    known = lessons()
-    names = list(known)
-    if name is None and options["quiz"]:
-        name = random.choice(names)  # its name would give the answer away
-    if name is None:
-        for number, (each, path) in enumerate(known.items(), 1):
-            click.echo(f"{number:3}  {each:16} {captions_beside(path).title}")
-        click.echo("\nThe workloads are real and the devices simulated. Play one with: perfmon demo NAME")
-        if not output.has_screen():
-            return
-        name = click.prompt("Which one now?", default="too-few-workers")
-    name = str(name).strip().lower()
-    if name.isdecimal() and 0 < int(name) <= len(names):
-        name = names[int(name) - 1]
-    if name not in known:
-        raise PerfmonError(f"there is no lesson {name}; choose from {', '.join(names)}")
-    play(Recording(known[name]), captions_beside(known[name]), **options)
+@click.option(
+    "--questions",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Take a quiz of this many lessons (default {QUESTIONS}).",
+)
+def demo(name: str | None, questions: int | None = None, **options: Any) -> None:
+    """List the lessons, or play one by its name or number. No accelerator is needed."""
+    named = None if name is None else _lesson(name)
+    if (options["quiz"] or questions) and not options["as_json"]:
+        _quiz(named, questions or QUESTIONS, options | {"quiz": True})
+    elif path := named or _choose_from_menu():
+        play(Recording(path), captions_beside(path), **options)
+
+
+def _lesson(typed: str) -> Path:
+    if path := find_lesson(typed):
+        return path
+    raise PerfmonError(f"there is no lesson {typed.strip()}; choose from {', '.join(lessons())}")
+
+
+def _choose_from_menu() -> Path | None:
+    for number, (name, path) in enumerate(lessons().items(), 1):
+        click.echo(f"{number:3}  {name:16} {captions_beside(path).title}")
+    click.echo("\nThe workloads are real and the devices simulated. Play one: perfmon demo NAME")
+    click.echo(f"Begin with healthy and {FIRST_LESSON}. Test yourself: perfmon demo --quiz")
+    while output.has_screen():
+        typed = click.prompt("Which one now? A name, a number, or q to quit", default=FIRST_LESSON)
+        if typed.strip().lower() in ("q", "quit", "exit"):
+            break
+        if path := find_lesson(typed):
+            return path
+        click.echo(f"There is no lesson {typed.strip()!r}.")
+    return None
+
+
+def _quiz(first: Path | None, questions: int, options: dict[str, Any]) -> None:
+    """The lessons are drawn by chance, as a name would give the answer away."""
+    others = [path for path in lessons().values() if path != first]
+    random.shuffle(others)
+    paths = ([first, *others] if first else others)[:questions]
+    score = Score(len(paths))
+    for path in paths:
+        recording = Recording(path)
+        began, ended = recording.span()
+        start = options["start"] if path == first else f"{ended - began - QUESTION_SECONDS:.0f}"
+        score.wants_next = False
+        play(recording, captions_beside(path), **options | {"start": start}, score=score)
+        if not score.wants_next:
+            break
+    if score.marks:
+        click.echo(f"You scored {score.in_words()}.")
+    for path, mark in zip(paths, score.marks, strict=False):
+        if mark is not Mark.RIGHT:
+            click.echo(f"Look again at: perfmon demo {name_of(path)}")

@@ -12,6 +12,7 @@ from perfmon.cli.options import Finite, columns_option, display_options, tell
 from perfmon.cli.progress import ProgressBar
 from perfmon.feeds.files import open_source
 from perfmon.lessons.captions import Captions, captions_beside
+from perfmon.lessons.score import Score
 from perfmon.model.views import without_idle
 from perfmon.moments import find_moment
 from perfmon.monitor import Monitor
@@ -55,6 +56,7 @@ def play(
     quiz: bool,
     skip_idle: bool,
     ascii_only: bool,
+    score: Score | None = None,
 ) -> None:
     try:
         position = find_moment(start, *source.span()) if start else None
@@ -73,7 +75,7 @@ def play(
     playback = Playback(source, speed=speed, start=position)
     playback.looping = loop
     choices = Choices(skip_idle=skip_idle, ascii_only=ascii_only or output.needs_ascii())
-    run_dashboard(Session(playback, choices, captions=captions, quizzing=quiz))
+    run_dashboard(Session(playback, choices, captions=captions, quizzing=quiz, score=score or Score()))
 
 
 def _print(source: Source, start: float | None, as_json: bool, skip_idle: bool, ascii_only: bool) -> None:

@@ -18,9 +18,9 @@ SERVER_WAKEUPS = 0.8  # a second: Python's servers poll twice a second, and a st
 BATCH_WAKEUPS = 3.0  # a second
 WHOLLY_IDLE_SHARE = 0.9
 # The ranks of these spin, or wait in a collective, between requests.
-_SERVER_PROGRAM = re.compile(
+SERVER_PROGRAM = re.compile(
     r"(\S*python\S* (-m )?)?(\S*/)?"  # the program or module itself, not a folder, a script or a flag
-    r"(vllm|sglang|tritonserver|text-generation|ollama|trtllm)\b(?!\S*(/|\.py))",
+    r"(?P<server>vllm|sglang|tritonserver|text-generation|ollama|trtllm)\b(?!\S*(/|\.py))",
     re.IGNORECASE,
 )
 
@@ -72,7 +72,7 @@ def _rest_state(trainer: Trainer, loader: Loader, idle: float) -> LoopState | No
     """Rest is a claim too: the loop itself must be seen to wait for its user."""
     family = trainer.family
     has_named_workers = bool(family.workers) and not family.guessed
-    if not has_named_workers and _SERVER_PROGRAM.match(family.trainer.command):
+    if not has_named_workers and SERVER_PROGRAM.match(family.trainer.command):
         return LoopState.AWAITS_INPUT
     if loader.running + loader.disk >= WORKERS_AT_WORK_SHARE or loader.cpu >= 1 - idle + SERVER_CORES:
         return None

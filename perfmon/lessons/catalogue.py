@@ -10,7 +10,11 @@ SUFFIX = ".jsonl.gz"
 def lessons() -> dict[str, Path]:
     """By name, in the order that their files are numbered."""
     paths = sorted(Path(str(files("perfmon.lessons"))).glob(f"*{SUFFIX}"))
-    return {path.name.removesuffix(SUFFIX).partition("-")[2]: path for path in paths}
+    return {name_of(path): path for path in paths}
+
+
+def name_of(lesson: Path) -> str:
+    return lesson.name.removesuffix(SUFFIX).partition("-")[2]
 
 
 def find_lesson(typed: str) -> Path | None:

@@ -23,7 +23,7 @@ from perfmon.monitor import Monitor
 from perfmon.text import plain
 from perfmon.ui import actions, quiz, themes
 from perfmon.ui.driver import Terminal
-from perfmon.ui.frame import Choices, chosen_pid
+from perfmon.ui.frame import Choices, Frame, chosen_pid
 from perfmon.ui.keys import KEYMAP
 from perfmon.ui.listing import Kind, Target
 from perfmon.ui.panels.processes import SORTS
@@ -151,10 +151,11 @@ class PerfmonApp(App[None]):
 
     def _availability(self) -> dict[str, bool]:
         """For the actions that cannot always be taken. Those that share a key take turns."""
-        playback, quizzing = self.playback, self.session.quizzing
+        playback, quizzing, score = self.playback, self.session.quizzing, self.session.score
         is_still = playback.paused or (playback.at_end and not playback.live)
         return {
             "answer": quizzing,
+            "next_question": not quizzing and bool(score.marks) and score.has_more,
             "hung_stacks": self._offers_all_stacks(),
             "stack": not self._offers_all_stacks(),
             "copy": not quizzing,
@@ -386,15 +387,27 @@ class PerfmonApp(App[None]):
             self.tell("Copied. In case the terminal refuses it, it is also printed when you quit.")
 
     def action_answer(self) -> None:
-        self.push_screen(QuestionScreen(), self._mark_answer)
+        frame = self.session.true_frame()  # the recording plays on while the learner reads the answers
+        if frame and quiz.is_too_early(frame):
+            self.tell("It is too early to tell. Watch for a few more seconds.")
+        elif frame:
+            self.push_screen(QuestionScreen(), partial(self._mark_answer, frame))
 
-    async def _mark_answer(self, picked: str | None) -> None:
-        frame = self.session.true_frame()
-        if picked and frame:
-            self.session.quizzing = False
-            page = await self.main.show_view(AnswerView, nested=True)
-            page.picked, page.right_answers = picked, quiz.right_answers(frame, frame.episodes)
-            self.request_frame()
+    async def _mark_answer(self, frame: Frame, picked: str | None) -> None:
+        if not picked:
+            return
+        answer = quiz.judge(picked, frame)
+        self.session.quizzing = False
+        self.session.score.marks.append(answer.mark)
+        self.playback.paused = True
+        self.playback.seek(frame.time)
+        page = await self.main.show_view(AnswerView, nested=True)
+        page.answer = answer
+        self.request_frame()
+
+    def action_next_question(self) -> None:
+        self.session.score.wants_next = True
+        self.exit()
 
     def action_next_theme(self) -> None:
         names = list(themes.THEMES)

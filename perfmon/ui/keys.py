@@ -16,6 +16,7 @@ KEYMAP = [
     _key("q,Q", "quit", "quit", "Quit", show=True),
     _key("?,h,f1", "help", "help", "Show the keys, and what each figure means", show=True),
     _key("a", "answer", "answer", "In a quiz, pick the cause", show=True),
+    _key("n", "next_question", "next question", "In a quiz, go to the next question", show=True),
     _key("s", "hung_stacks", "stacks", "In a hang, show every rank's stack", show=True),
     _key("escape,backspace", "back", "back", "Go back", show=True),
     _key("escape,backspace", "clear", "clear", "Clear the filter and the choice, or go to the first view"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from perfmon.feeds.playback import Playback
 from perfmon.lessons.captions import Captions
+from perfmon.lessons.score import Score
 from perfmon.model.snapshot import Role
 from perfmon.model.views import without_idle
 from perfmon.monitor import Trends
@@ -25,6 +26,7 @@ class Session:
     # Asks for profiles, and for every rank's stack. None in a replay, and with --no-stacks.
     ask_for_stacks: Callable[[bool, bool], None] | None = None
     complaints: list[str] = field(default_factory=list)  # to be shown; any thread may add one
+    score: Score = field(default_factory=Score)  # of the quiz that this is a question of
 
     def true_frame(self, *, ranks: bool = False) -> Frame | None:
         """None before the first readings. Only with `ranks` do the other nodes list any processes."""
@@ -50,7 +52,7 @@ class Session:
     def frame(self, *, ranks: bool = False) -> Frame | None:
         """What the user may see."""
         frame = self.true_frame(ranks=ranks)
-        return quiz.without_verdict(frame) if frame and self.quizzing else frame
+        return quiz.without_verdict(frame, self.score) if frame and self.quizzing else frame
 
     def _trends_of(self, name: str) -> Trends:
         """Asked later than the frame was built, when the monitor of the present may have moved on."""

@@ -13,7 +13,6 @@ from perfmon.diagnosis.episodes import Episode
 from perfmon.diagnosis.verdict import verdict_of
 from perfmon.model.profile import recent_profiles
 from perfmon.model.rank_stacks import merge
-from perfmon.model.snapshot import Finding
 from perfmon.ui import quiz
 from perfmon.ui.frame import Frame
 from perfmon.ui.layout import Part, RowBudget, share_preview_rows, share_rows
@@ -320,11 +319,10 @@ class RankStacksView(PageView):
 
 class AnswerView(PageView):
     NAME = "answer"
-    picked = ""
-    right_answers: Sequence[Finding] = ()
+    answer: quiz.Answer | None = None
 
     def write(self, frame: Frame, room: Size) -> Listing:
-        lines = quiz.answer_lines(self.picked, self.right_answers, frame.node.verdict, room.width)
+        lines = quiz.answer_page(self.answer, self.session.score, room.width) if self.answer else []
         return Listing([("The answer", "accent bold")], plain_rows(lines))
 
 

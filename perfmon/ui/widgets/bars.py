@@ -36,6 +36,8 @@ class TopLine(LineWidget):
         name = f"{len(nodes)} nodes" if self.about_job and len(nodes) > 1 else frame.node.name
         simulated = session.captions.simulated
         left = edges.identity(frame.node, name, session.is_simulated(frame))
+        if session.captions.title and not session.quizzing:
+            left.append([(session.captions.title, "")])
         if simulated:
             left.append([(f"simulated: {simulated}", "dim")])
         right = [edges.transport(session.playback, frame.trends.interval), [(edges.clock(frame.wall), "")]]
