@@ -33,7 +33,7 @@ QUESTION_SECONDS = 6  # a question starts this long before its lesson ends, when
 def demo(name: str | None, questions: int | None = None, **options: Any) -> None:
     """List the lessons, or play one by its name or number. No accelerator is needed."""
     named = None if name is None else _lesson(name)
-    if (options["quiz"] or questions) and not options["as_json"]:
+    if options["quiz"] or questions:
         _quiz(named, questions or QUESTIONS, options | {"quiz": True})
     elif path := named or _choose_from_menu():
         play(Recording(path), captions_beside(path), **options)
@@ -69,7 +69,9 @@ def _quiz(first: Path | None, questions: int, options: dict[str, Any]) -> None:
     for path in paths:
         recording = Recording(path)
         began, ended = recording.span()
-        start = options["start"] if path == first else f"{ended - began - QUESTION_SECONDS:.0f}"
+        start = options["start"]
+        if start is None and path != first:
+            start = f"{ended - began - QUESTION_SECONDS:.0f}"
         score.wants_next = False
         play(recording, captions_beside(path), **options | {"start": start}, score=score)
         if not score.wants_next:

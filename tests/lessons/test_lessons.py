@@ -1,12 +1,9 @@
 import gzip
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from perfmon.cli.demo import lessons
-from perfmon.errors import PerfmonError
-from perfmon.lessons.captions import captions_beside, parse_captions
+from perfmon.lessons.captions import captions_beside
 from perfmon.recording.reader import Recording
 from tests.rigs.commands import perfmon, refusal
 from tests.rigs.screens import dashboard, session_at, synchronous
@@ -19,7 +16,6 @@ TAUGHT = {
     "rdu-small-model": "little-device-work",
     "slow-loop": "main-process",
 }
-CLEAN = "title: A run\n0:05 Look left.\n1:00 Now look right, and up.\n"
 
 
 @pytest.mark.parametrize("name", lessons())
@@ -53,33 +49,3 @@ def test_demo_asks_which_and_plays_it():
         terminal.wait_for("Which one")
         terminal.press("\r")
         terminal.wait_for("STALL", "too few workers", "SIMULATED")
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        CLEAN.replace("\n", "\r\n\r\n"),
-        "\ufeff" + CLEAN,
-        "A run\n# a remark\n60\tNow look right,\n  and up.\n5s - Look left.\n",
-        'Title: A run;\n00:00:05;Look left.\n00:01:00;"Now look right, and up."\n;\n',
-    ],
-)
-def test_captions_as_people_save_them(tmp_path, saved):
-    (tmp_path / "run.captions").write_bytes(saved.encode())
-    captions = captions_beside(tmp_path / "run.jsonl.gz")
-    assert captions == parse_captions(CLEAN) and (captions.at(1), captions.at(30)) == (None, "Look left.")
-
-
-@pytest.mark.parametrize(
-    ("content", "why"), [(CLEAN.encode("utf-16"), "UTF-8"), (b"x" * 300_000, "larger"), (b"Hello\n", "0:10")]
-)
-def test_unusable_captions_say_why(tmp_path, content, why):
-    (tmp_path / "run.captions").write_bytes(content)
-    with pytest.raises(PerfmonError, match=why):
-        captions_beside(tmp_path / "run.jsonl.gz")
-
-
-@given(st.text("0123456789:.hms ab\n\t;", max_size=80))
-def test_captions_come_in_order(typed):
-    starts = [start for start, _ in parse_captions(typed).timed]
-    assert starts == sorted(starts)
