@@ -16,7 +16,7 @@ from perfmon.lessons.catalogue import lessons as lessons
 from perfmon.lessons.score import Mark, Score
 from perfmon.recording.reader import Recording
 
-FIRST_LESSON = "no-workers"
+FIRST_LESSON = "too-few-workers"
 QUESTIONS = 5
 QUESTION_SECONDS = 6  # a question starts this long before its lesson ends, when there is most to see
 
@@ -46,8 +46,8 @@ def _lesson(typed: str) -> Path:
 
 
 def _choose_from_menu() -> Path | None:
-    for number, (name, path) in enumerate(lessons().items(), 1):
-        click.echo(f"{number:3}  {name:16} {captions_beside(path).title}")
+    for number, (name, lesson) in enumerate(lessons().items(), 1):
+        click.echo(f"{number:3}  {name:16} {captions_beside(lesson).title}")
     click.echo("\nThe workloads are real and the devices simulated. Play one: perfmon demo NAME")
     click.echo(f"Begin with healthy and {FIRST_LESSON}. Test yourself: perfmon demo --quiz")
     while output.has_screen():

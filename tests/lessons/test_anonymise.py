@@ -46,6 +46,10 @@ SAFE_TEXT = {
 }
 
 
+# The names of models of hardware, which lose only their serial numbers.
+MODELS = {"Gpu": "name", "Endpoint": "name"}
+
+
 def parts_of(kind):
     """The types that a union or a container is made of."""
     inner = [getattr(kind, name) for name in ("item_type", "key_type", "value_type") if hasattr(kind, name)]
@@ -83,7 +87,8 @@ def filled(kind, word):
     """A value of that type, with `word` in all of its text but what is known to be safe."""
     match kind:
         case inspect.StructType():
-            safe = SAFE_TEXT.get(kind.cls.__name__, "").split()
+            name = kind.cls.__name__
+            safe = [*SAFE_TEXT.get(name, "").split(), MODELS.get(name)]
             return kind.cls(*(filled(f.type, "safe" if f.name in safe else word) for f in kind.fields))
         case inspect.UnionType():
             return filled(kind.types[0], word)
@@ -128,6 +133,11 @@ def test_what_matched_still_matches_and_nodes_keep_their_order():
     gpus, jobs, other, _ = Anonymised(source).samples()
     assert jobs.reading.jobs[0].gpus == (gpus.reading.gpus[1].id, "0000:0a:00.0")
     assert (gpus.node, other.node) == ("host2", "host1/3")
+
+
+def test_a_model_of_hardware_keeps_its_name_without_its_serial_number():
+    names = ("NVIDIA H100 80GB HBM3", "mlx5_0", "enx0c42a1b2c3d4")
+    assert list(map(StandIns().hardware, names)) == ["NVIDIA H100 80GB HBM3", "mlx5_0", "enxserial1"]
 
 
 def test_what_the_rules_read_in_a_name_stays():
