@@ -24,6 +24,7 @@ class Command:
     # other word is then replaced, apart from keys and units.
     vocabulary: str | None = None
     lines: int | None = None  # how many to wait for, if it never ends
+    is_wrapped: bool = False  # it breaks long lines in mid-word, with a newline and a tab
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -22,9 +23,26 @@ def test_figures_keep_their_words_but_no_known_name_path_address_or_serial_numbe
         "10.1.2.3 bo@lab.org GPU-5c3e9f1a-1111-2222-3333-abcdefabcdef 0xCE5D239FE548AF74"
     )
     assert Anonymiser(["ada", "gpu7", "gpu7.lab.org"]).figures(text) == (
-        "adapter 1.22.1 0000:19:00.0 N/A name5 on name6, /.../amd-smi /dev/dri/card1 "
-        "name3 name4 GPU-00000000-0000-0000-0000-000000000001 0x0000000000000002"
+        "adapter 1.22.1 0000:19:00.0 N/A name6 on name7, /name3 /dev/dri/card1 "
+        "name4 name5 GPU-00000000-0000-0000-0000-000000000001 0x0000000000000002"
     )
+
+
+@pytest.mark.parametrize("secret", ["/home/moonshot", "/lus/projects/moonshot", "gpu7.moonshot.org", "GPU7"])
+def test_an_error_message_loses_a_folders_name_and_the_hosts_domain(secret):
+    cleaned = Anonymiser(["gpu7"]).figures(f"Error: cannot open {secret}: denied")
+    assert re.fullmatch("Error: cannot open /?name1: denied", cleaned)
+
+
+@pytest.mark.parametrize("host", ["ip-10-20-30-40", "gpu-07", "node-a-12", "gpu[01-04]", "node-[1-4]"])
+def test_a_host_is_a_name_though_it_is_made_of_slurms_words_and_numbers(host):
+    assert re.fullmatch(r"NodeList=name1(-?\[.*\])?", listing(f"NodeList={host}", SLURM))
+
+
+def test_a_jobs_own_variables_lose_their_names():
+    job = {"Variable_List": {"PBS_NCPUS": 1, "MOONSHOT_DIR": 5, "secret": 6}, "run_count": 1}
+    cleaned = json.loads(listing(json.dumps(job, indent=4, separators=(",", ":")), PBS))
+    assert cleaned == {"Variable_List": {"PBS_NCPUS": 1, "name1": 5, "name2": 6}, "run_count": 1}
 
 
 @given(st.text(max_size=20), st.text(max_size=20))

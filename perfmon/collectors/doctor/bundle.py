@@ -71,6 +71,8 @@ async def _command_section(
         text, ending = await _capture([tools.find(command.argv[0], folder), *arguments], command.lines)
     except Absent:
         return []
+    if command.is_wrapped:  # the halves of a name would pass for figures, and those of a key for names
+        text = text.replace("\n\t", "")
     if command.vocabulary is None:
         text = anonymiser.figures(text)
     else:

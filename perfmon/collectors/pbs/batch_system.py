@@ -53,7 +53,7 @@ _RAW_OUTPUT = RawOutput(
     (
         Command(("qstat", "--version"), "pbs_version"),
         Command(("qstat", "-f", "-F", "json", JOB), _WORDS),
-        Command(("qstat", "-f", JOB), _WORDS),
+        Command(("qstat", "-f", JOB), _WORDS, is_wrapped=True),
     ),
     "/opt/pbs/bin",
 )
