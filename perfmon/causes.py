@@ -8,13 +8,14 @@ from perfmon.words import Word
 class Severity(IntEnum):
     """Which of several findings leads the verdict: the lowest."""
 
-    FAULT = 0  # the hardware is at fault, which may explain everything else
+    FAULT = 0  # the hardware is at fault, and holds up other devices
     HANG = 1
     PEERS = 2  # one rank costs the others their time too
     MODEL = 3  # the model is too small for its device, whatever the host does
     STALL = 4
-    MILD_PEERS = 5
-    WARNING = 6
+    LONE_FAULT = 5  # a failing device that is not known to hold up the job
+    MILD_PEERS = 6
+    WARNING = 7
 
 
 class Cause(Word):

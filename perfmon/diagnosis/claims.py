@@ -67,4 +67,6 @@ def severity(finding: Finding) -> Order:
     level = SEVERITIES.get(finding.cause, Severity.STALL)
     if finding.mild:
         level = Severity.MILD_PEERS if level == Severity.PEERS else Severity.WARNING
+    elif level == Severity.FAULT and finding.is_warning:
+        level = Severity.LONE_FAULT
     return Order(level, -loss_steps, finding.cause == UNNAMED)

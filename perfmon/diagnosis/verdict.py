@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from perfmon.causes import Cause
 from perfmon.diagnosis.claims import severity
 from perfmon.diagnosis.node import NodeDiagnosis, Suspicion
 from perfmon.model.devices import Device, name_devices
@@ -45,12 +46,21 @@ def verdict_of(finding: Finding) -> Verdict:
     return Verdict(state=state, summary=finding.summary, evidence=finding.evidence)
 
 
+def _of_findings(findings: Sequence[Finding]) -> Verdict:
+    """That of the worst. A failing device is named beside a hang or a stall, which it may have caused."""
+    found = verdict_of(findings[0])
+    fault = next((finding for finding in findings if finding.cause == Cause.DEVICE_FAULT), None)
+    if fault is None or fault is findings[0]:
+        return found
+    return msgspec.structs.replace(found, evidence=(f"also, {fault.summary}", *found.evidence))
+
+
 def job_verdict(nodes: Sequence[NodeView]) -> tuple[Verdict, list[Finding]]:
     """The headline for many nodes, and all their findings, worst first."""
     findings = [_with_node(finding, node.name) for node in nodes for finding in node.findings]
     findings.sort(key=severity)
     if findings:
-        return verdict_of(findings[0]), findings
+        return _of_findings(findings), findings
     live = [node for node in nodes if not node.stale]
     for node in live:
         if _is_in_doubt(node):
@@ -130,7 +140,7 @@ def verdict(
         evidence = (node.link_trouble,) if node.link_trouble else ()
         return Verdict(state=VerdictState.UNKNOWN, summary=silence, evidence=evidence)
     if findings:
-        return verdict_of(findings[0])
+        return _of_findings(findings)
     if diagnosis.suspicion:
         return suspected(diagnosis.suspicion)
     by_state: dict[DeviceState, list[Device]] = {}

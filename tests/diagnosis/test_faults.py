@@ -1,5 +1,8 @@
 """Failing GPUs, from simulated samples."""
 
+import gzip
+
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -119,3 +122,28 @@ def test_a_fault_is_not_blamed_for_another_gpus_lag_or_for_a_slow_loader(fixture
     node, straggler, before = with_a_narrow_link(fixtures / "runs" / name, choose)
     assert straggler == before
     assert [each.summary.endswith("x4 of x16") for each in node.findings].count(True) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("runs/one-worker.jsonl.gz", "too-few-workers"), ("jobs/ranks-deadlock.jsonl.gz", "hang")],
+)
+def test_a_fault_on_another_gpu_hides_no_stall_and_no_hang(fixtures, tmp_path, name, cause):
+    spare = Gpu("GPU-a", 9, sm_percent=0, memory_used_bytes=0, processes=())
+    checks = HealthChecks((replace(SOUND, remapping_pending=True),))
+    path = tmp_path / "run.jsonl"
+    samples = []
+    for sample in Recording(fixtures / name).samples():
+        samples.append(sample)
+        if isinstance(sample.reading, Gpus):
+            samples.append(replace(sample, source="spare", reading=Gpus((spare,))))
+            samples.append(replace(sample, source="nvml-health", reading=checks))
+    header = gzip.decompress((fixtures / name).read_bytes()).partition(b"\n")[0]
+    path.write_bytes(b"\n".join([header, *map(msgspec.json.encode, samples), b""]))
+    nodes = [snapshot.nodes[0] for snapshot in perfmon.replay(path)]
+    *_, node = (node for node in nodes if cause in [finding.cause for finding in node.findings])
+    assert [finding.cause for finding in node.findings] == [cause, "device-fault"]
+    also = "also, GPU 9 has bad memory still in use"
+    assert (node.verdict.state, node.verdict.evidence[0]) == ("stall", also)
+    verdict = perfmon.report(path)["verdict"]
+    assert (verdict["cause"], verdict["evidence"][0]) == (cause, also)

@@ -74,6 +74,11 @@ def _is_grave(found: RunFinding) -> bool:
     return severity == Severity.FAULT or (severity == Severity.HANG and found.stands)
 
 
+def _precedence(found: RunFinding) -> tuple[bool, bool]:
+    """No warning hides a hang or a stall. Within each kind, what is grave comes before the costliest."""
+    return found.finding.is_warning, not _is_grave(found)
+
+
 def judge(
     summary: Summary,
     findings: Sequence[RunFinding],
@@ -83,9 +88,11 @@ def judge(
     """`outages` say which devices were lost or hung, and `doubt` why the job may have been at the end."""
     leaders = [found for found in findings if _may_lead(summary, found)]
     if leaders:
-        found = next(filter(_is_grave, leaders), leaders[0])
+        found = min(leaders, key=_precedence)
         finding = found.finding
-        evidence = [*finding.evidence, *_extent(summary, findings, found)]
+        faults = [each for each in leaders if each.finding.cause == Cause.DEVICE_FAULT]
+        also = [f"also, {headline(summary, faults[0])}"] if faults and found not in faults else []
+        evidence = [*also, *finding.evidence, *_extent(summary, findings, found)]
         return Verdict(
             headline(summary, found), evidence, finding.advice, finding.cause, where=finding.where_summary
         )
