@@ -125,7 +125,9 @@ def test_from_the_login_node_every_node_with_all_its_gpus(cluster, with_gpus):
     # An agent's step would by itself get one GPU of the two, as each of the job's tasks does.
     remote = "PERFMON_REMOTE=sh -c 'head -c0 /run/fakegpu/* >/dev/null && exec $0 \"$@\"' " + PERFMON
     with cluster.start(*with_gpus, remote, PERFMON, *QUICK, "--job", job) as viewer:
-        nodes = until(viewer, lambda nodes: both_live(nodes) and all(node["gpus"] for node in nodes.values()))
+        nodes = until(
+            viewer, lambda nodes: both_live(nodes) and all(n["gpus"] and ranks(n) for n in nodes.values())
+        )
         assert sorted(cluster.steps(job)) == ["batch", "perfmon", "sh"]
     assert [ranks(nodes[name]) for name in ("n1", "n2")] == [[0, 1], [2, 3]]
     assert [(node["job"]["id"], len(node["gpus"])) for node in nodes.values()] == [(job, 2)] * 2
