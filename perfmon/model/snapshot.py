@@ -83,8 +83,6 @@ class Finding(View, frozen=True, kw_only=True):
 
     @property
     def is_warning(self) -> bool:
-        if self.cause == Cause.DEVICE_FAULT and self.waiting_devices:  # it explains a straggler
-            return False
         """A failing device that holds up others is a stall."""
         return self.mild or (self.cause in WARNINGS and not self.waiting_devices)
 
@@ -106,9 +104,11 @@ class GpuView(View, frozen=True, kw_only=True):
     note: str | None
     state: DeviceState
     ours: bool
+    device_index: int | None = None  # where a row is one core or tile: the number of its whole device
     sm_percent: float | None = None
     memory_busy_percent: float | None = None
     memory_used_bytes: int | None = None
+    memory_used_percent: float | None = None  # only from a tool that gives it
     memory_total_bytes: int | None = None
     memory_reserved_bytes: int | None = None
     power_watts: float | None = None

@@ -31,6 +31,7 @@ def gpu_view(node: NodeState, device: Device, gpu: Gpu, state: DeviceState, sile
         "name": gpu.name,
         "vendor": gpu.vendor,
         "pci_address": gpu.pci_address,
+        "device_index": gpu.device_index,
         "status": DeviceStatus.STALE if trouble else gpu.status,
         "note": trouble or gpu.note,
         "state": DeviceState.UNKNOWN if trouble else state,

@@ -21,6 +21,7 @@ class Client:
     cycles: int | None  # the clock that xe measures it by
     engines: int
     only_draws: bool
+    tile_bytes: tuple[int, ...] = ()  # its memory on each tile
 
     def busy_percent(self, before: "Client", seconds: float) -> float | None:
         """The mean over the device's compute engines, since a reading that many seconds ago."""
@@ -54,4 +55,5 @@ def parse_client(text: str) -> Client | None:
         cycles=counts.get("total-cycles-ccs"),
         engines=counts.get("engine-capacity-ccs") or counts.get("engine-capacity-compute") or 1,
         only_draws=not compute_time and bool(counts.get("cycles-rcs") or counts.get("engine-render")),
+        tile_bytes=tuple(regions),
     )

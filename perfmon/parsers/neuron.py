@@ -6,6 +6,8 @@ busy core beside a spare one as half idle.
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from perfmon.parsers.values import amount, field, items, number, pci_address, process_id, words
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
 
@@ -76,7 +78,10 @@ class Reports:
         device_bytes = amount(field(hardware, "neuron_device_memory_size"))
         # The cores of a device share its memory, so a core's part is a guide, and no limit.
         core_bytes = device_bytes // per_device if device_bytes and per_device else None
-        return Gpus(tuple(self._core(core, kind, core_bytes, runtimes) for core in range(count)))
+        cores = [self._core(core, kind, core_bytes, runtimes) for core in range(count)]
+        if per_device:
+            cores = [replace(core, device_index=core.index // per_device) for core in cores]
+        return Gpus(tuple(cores))
 
     def _cores_of(self, runtime: _Runtime) -> set[int]:
         working = {core for core, percent in runtime.percents.items() if percent}

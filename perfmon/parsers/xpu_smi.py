@@ -8,10 +8,12 @@ from perfmon.samples.devices import Gpu, GpuProcess
 from perfmon.units import MIB
 
 WITHHELD_NOTE = "xpu-smi gives utilisation only to root, or with CAP_PERFMON"
+MOST_TILES = 2  # on a Max 1550
 
 # Each heading of `dump`, in lower case, with the name that `stats` has for the same figure.
 HEADINGS = {
     "deviceid": "DEVICE",
+    "tileid": "TILE",
     "gpu utilization (%)": "GPU_UTILIZATION",
     "average % utilization of all gpu engines": "GPU_UTILIZATION",  # since 1.3
     "gpu power (w)": "POWER",
@@ -85,6 +87,7 @@ def _gpu(index: int, figures: Figures) -> Gpu:
         sm_percent=busy,
         memory_busy_percent=percentage(figures.get("MEMORY_BANDWIDTH")),
         memory_used_bytes=amount(used, MIB),
+        memory_used_percent=used_percent,
         memory_total_bytes=total,
         power_watts=number(figures.get("POWER")),
         temperature_celsius=number(figures.get("GPU_CORE_TEMPERATURE")),

@@ -65,6 +65,8 @@ class Gpu(Record, frozen=True):
     processes: tuple[GpuProcess, ...] | None = None  # None: the list could not be read
     mig_instances: tuple[MigInstance, ...] = ()
     vacant: bool = False  # nobody holds it for certain, whatever its utilisation reads, or if it has none
+    memory_used_percent: float | None = None  # where a tool gives the share, perhaps without the bytes
+    device_index: int | None = None  # where a row is one core or tile: the number of its whole device
 
     loads: ClassVar[None] = None
 
@@ -93,7 +95,8 @@ class Gpu(Record, frozen=True):
 
     def without_figures(self, status: DeviceStatus, note: str | None) -> "Gpu":
         """The row of a GPU that is lost or hung."""
-        return Gpu(self.id, self.index, self.name, self.vendor, self.pci_address, status, note)
+        identity = (self.id, self.index, self.name, self.vendor, self.pci_address)
+        return Gpu(*identity, status, note, device_index=self.device_index)
 
 
 BRAKES = frozenset({"hardware-slowdown", "software-thermal", "hardware-thermal", "power-brake"})

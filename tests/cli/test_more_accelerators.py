@@ -110,6 +110,7 @@ def test_doctor_has_a_section_for_each_and_its_bundle_names_nobody(tmp_path):
     sections = {line.split()[0]: " ".join(line.split()[1:]) for line in text.splitlines() if line[:1].strip()}
     assert sections["amd-smi"] == "ok 2 GPUs, driver 6.14.14"
     assert sections["rocm-smi"] == "absent not needed: amd-smi works"
+    assert "only sysfs and rocm-smi give PCIe traffic" in sections["rocm-pcie"]
     assert sections["xpu-smi"].endswith(
         "GPU 0-1: xpu-smi gives utilisation only to root, or with CAP_PERFMON"
     )
@@ -124,6 +125,7 @@ def test_doctor_has_a_section_for_each_and_its_bundle_names_nobody(tmp_path):
     outputs = dict(section.split("\n", 1) for section in bundle.split("\n=== ")[1:])
     (job,) = parse_jobs(outputs["qstat -f -F json ID (ended with status 0)"])
     assert (job.limit_seconds, [share.gpus for share in job.shares.values()]) == (3600, [1, 1])
+    assert [each.shares for each in parse_jobs(outputs["qstat -f ID (ended with status 0)"])] == [job.shares]
     assert parse_ps(outputs["xpu-smi ps (ended with status 0)"])[0][1].pid == os.getpid()
     assert "already exists" in refusal("doctor", "--bundle", tmp_path / "bundle.txt")
 

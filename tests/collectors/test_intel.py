@@ -7,9 +7,10 @@ import pytest
 
 from perfmon.collectors.base import LatestReadings, Settings
 from perfmon.collectors.gaudi.hl_smi import HlSmiCollector
+from perfmon.collectors.gpus.readings import Roster
 from perfmon.collectors.intel.drm import Cards
 from perfmon.collectors.intel.vendor import card_folders
-from perfmon.samples.devices import GpuProcess
+from perfmon.samples.devices import Gpu, GpuProcess
 from perfmon.units import GIB, MIB
 from tests.rigs.amd_sysfs import write
 from tests.rigs.commands import started
@@ -130,3 +131,42 @@ def test_a_gaudis_holder_is_found_by_its_open_file_where_the_tool_names_none(tmp
     (reading,) = read(collector)
     strangers, ours = reading.gpus
     assert (strangers.processes, strangers.vacant, ours.holders) == (None, False, (pids[0],))
+
+
+@pytest.mark.parametrize(
+    ("tiles", "percent", "words"), [(1, 96, "one of"), (2, 48, ""), (None, 48, "mean of")]
+)
+def test_utilisation_is_that_of_the_tiles_in_use(tmp_path, tiles, percent, words):
+    tools = install(tmp_path / "bin", "xpu-smi")
+    tools.configure("xpu-smi", busy=[48, 90], processes=[[0, 700], [1, 701]], tiles=tiles)
+    with live(tools.environment, ["xpu-smi"], tmp_path) as node:
+        half, full = node.gpus("xpu-smi", lambda gpus: gpus[0].sm_percent is not None)
+    assert (half.sm_percent, full.sm_percent) == (percent, 90)
+    assert words in half.note if words else half.note is None
+
+
+@pytest.mark.parametrize(("second_tile_kib", "percent"), [(1966, 96), (1 << 20, 48)])
+def test_fdinfo_leaves_out_the_engines_of_a_spare_tile(tmp_path, pids, second_tile_kib, percent):
+    add_card(tmp_path, 0, FIRST, "xe")
+    link(tmp_path / f"proc/{pids[0]}/fd/5", "/dev/dri/renderD128")
+    cards = Cards(card_folders(tmp_path), str(tmp_path / "proc"))
+    for cycles, total in [(0, 1000), (960, 2000)]:
+        text = fdinfo(FIRST, 9, 1 << 20, cycles, total) + f"drm-resident-vram1:\t{second_tile_kib} KiB\n"
+        write(tmp_path / f"proc/{pids[0]}/fdinfo", {"5": text})
+        (gpu,) = read(cards)
+    assert gpu.sm_percent == percent
+
+
+def test_a_tool_that_stops_between_two_rows_loses_no_gpu_and_needs_no_discovery(tmp_path):
+    rows = "DeviceId, GPU Power (W)\n0, 280\n1, 281\n0, 409\n"
+    write(tmp_path, {"xpu-smi": f'#!/bin/sh\ntest "$1" = dump && printf "{rows}" && exec sleep 30'})
+    (tmp_path / "xpu-smi").chmod(0o755)
+    with live({"PATH": f"{tmp_path}:/bin"}, ["xpu-smi"], tmp_path) as node:
+        gpus = node.gpus("xpu-smi", lambda gpus: gpus[0].power_watts == 409)
+    assert [(gpu.status, gpu.power_watts) for gpu in gpus] == [("ok", 409), ("ok", 281)]
+
+
+def test_a_gpu_that_is_missing_twice_running_is_lost():
+    roster, gpus = Roster("xpu-smi", row_by_row=True), [Gpu("a", 0), Gpu("b", 1)]
+    readings = [roster.with_lost(listed) for listed in (gpus, gpus[:1], gpus[:1], gpus)]
+    assert [reading[1].status for reading in readings] == ["ok", "ok", "lost", "ok"]

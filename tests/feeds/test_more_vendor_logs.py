@@ -2,6 +2,7 @@
 
 import json
 from itertools import pairwise
+from statistics import fmean
 
 import pytest
 
@@ -9,12 +10,9 @@ import perfmon
 from perfmon.errors import PerfmonError
 from perfmon.feeds.vendor_logs import LogFile
 from perfmon.samples.devices import Gpus
-from perfmon.units import GIB
+from perfmon.units import GIB, MIB
 
-GAUDI_FIELDS = (
-    "index,uuid,name,driver_version,memory.total,memory.used,memory.free,power.draw,power.max,"
-    "temperature.aip,utilization.aip"
-)
+GAUDI_FIELDS = "index,name,memory.total,memory.used,memory.free,power.draw,temperature.aip,utilization.aip"
 
 
 def readings(path, columns=None):
@@ -39,11 +37,37 @@ def test_every_form_gives_the_same_run(fixtures, name, vendor):
     assert [round(later.time - earlier.time, 1) for earlier, later in pairwise(samples)] == [2, 2]
 
 
-def test_a_gaudi_with_no_header_has_only_the_figures_that_can_be_told(tmp_path):
+@pytest.mark.parametrize(
+    ("memory", "columns", "used"),
+    [
+        ("40960 MiB, 57344 MiB", None, None),
+        ("40960 MiB, 57344 MiB", GAUDI_FIELDS, 40 * GIB),
+        ("97536 MiB, 768 MiB", None, 768 * MIB),
+    ],
+)
+def test_a_gaudi_with_no_header_has_only_the_figures_that_can_be_told(tmp_path, memory, columns, used):
     path = tmp_path / "log"
-    path.write_text("0, HL-225, 98304 MiB, 768 MiB, 97536 MiB, 91 W, 600 W, 30 C, 4 %\n")
-    (card,) = readings(path)[0].reading.gpus
-    assert (card.vendor, card.sm_percent, card.power_watts, card.memory_used_bytes) == ("gaudi", 4, 91, None)
+    path.write_text(f"0, HL-225, 98304 MiB, {memory}, 91 W, 30 C, 4 %\n")
+    (card,) = readings(path, columns and columns.split(","))[0].reading.gpus
+    assert (card.vendor, card.sm_percent, card.power_watts, card.memory_used_bytes) == ("gaudi", 4, 91, used)
+
+
+def test_a_share_of_memory_is_kept_without_the_bytes(tmp_path):
+    (tmp_path / "log").write_text("DeviceId, GPU Power (W), GPU Memory Utilization (%)\n0, 280, 20.41\n")
+    (gpu,) = next(perfmon.replay(tmp_path / "log")).nodes[0].gpus
+    assert (gpu.memory_used_percent, gpu.memory_used_bytes) == (20.41, None)
+
+
+@pytest.mark.parametrize(
+    "name", ["neuron-monitor-inf1-4procs.jsonl", "neuron-monitor-inf2-busy-EDITED.jsonl"]
+)
+def test_a_real_neuron_devices_figures_follow_from_its_cores(captures, name):
+    (expected,) = json.loads((captures / "more/expected.json").read_text())["files"][name]["devices"]
+    cores = next(perfmon.replay(captures / "more" / name)).nodes[0].gpus
+    assert {core.device_index for core in cores} == {expected["index"]}
+    assert fmean(core.sm_percent for core in cores) == pytest.approx(expected["util_pct"], abs=0.05)
+    assert sum(core.memory_used_bytes or 0 for core in cores) == expected["mem_used_bytes"]
+    assert sorted(process.pid for core in cores for process in core.processes) == expected["pids"]
 
 
 def test_an_intel_gpus_tiles_are_rows_of_their_own(tmp_path):
@@ -82,11 +106,15 @@ def test_a_list_of_processes_says_what_to_save_instead(tmp_path):
 )
 def test_real_output(captures, name):
     expected = json.loads((captures / "more/expected.json").read_text())["files"][name]["devices"]
-    samples = readings(captures / "more" / name, GAUDI_FIELDS.split(",") if "noheader" in name else None)
+    samples = readings(captures / "more" / name)
     last = {gpu.index: gpu for sample in samples for gpu in sample.reading.gpus}
     assert [(gpu.index, gpu.sm_percent, gpu.memory_used_bytes, gpu.power_watts) for gpu in last.values()] == [
         (each["index"], each["util_pct"], each["mem_used_bytes"], each["power_w"]) for each in expected
     ]
+    if "aurora" in name:
+        assert [gpu.memory_used_percent for gpu in last.values()] == [
+            each["mem_used_pct"] for each in expected
+        ]
     assert name.startswith(samples[0].source)
 
 
@@ -94,6 +122,7 @@ def test_real_output(captures, name):
     ("name", "state"),
     [
         ("hl-smi-8xgaudi1-nounits.csv", "idle"),
+        ("hl-smi-2xgaudi3-noheader.csv", "idle"),
         ("amd-smi-metric-8xmi300x.csv", "idle"),
         ("neuron-monitor-trn1-idle.jsonl", "idle"),
         ("xpu-smi-dump-aurora-guide.csv", "unknown"),

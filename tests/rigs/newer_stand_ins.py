@@ -5,6 +5,7 @@ They are run as those of stand_ins.py are, and have the same faults and `gpus`, 
 
     amd-smi  rocm: 6 or 7 (7)
     xpu-smi  withheld: utilisation is N/A, as it is for an ordinary user
+             tiles: how many of each GPU's two tiles its holder uses (2), or null if it refuses -t
     hl-smi   hidden: its table names no process, as in a container
 """
 
@@ -71,8 +72,22 @@ def xpu_dump():
         time.sleep(seconds)
 
 
+def xpu_tile_dump():
+    found, tile = settings(), int(option("-t"))
+    in_use = found.get("tiles", 2)
+    if in_use is None:
+        sys.exit("Error: Tile not found")
+    print("Timestamp, DeviceId, TileId, GPU Memory Used (MiB)")
+    for is_first in (True, False):
+        for index, _, pid in devices(found):
+            used = 16384 if pid and tile < in_use else 39
+            print(f"{time.strftime('%H:%M:%S')}.000, {index:4}, {tile:4}, {' N/A' if is_first else used}")
+
+
 def xpu_smi():
-    if ARGUMENTS[0] == "dump":
+    if "-t" in ARGUMENTS:
+        xpu_tile_dump()
+    elif ARGUMENTS[0] == "dump":
         xpu_dump()
     elif ARGUMENTS[0] in ("-v", "stats"):
         sys.exit("Simulated: there is no such command.")

@@ -32,7 +32,7 @@ class HlSmiCollector(Collector):
     def __init__(self, settings: Settings, board: LatestReadings, sysfs: Path, proc: str = "/proc") -> None:
         super().__init__(settings, board)
         self._sysfs, self._proc = sysfs, proc
-        self._roster = Roster(TOOL)
+        self._roster = Roster(TOOL, row_by_row=True)
         self._cards: Sequence[Gpu] = ()
         self._thread = DaemonThread()
         self._holders = Background(self._find_holders, SEARCH_SECONDS)

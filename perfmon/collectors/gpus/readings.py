@@ -26,16 +26,21 @@ def summary(reading: Gpus) -> str:
 class Roster:
     """Every GPU that a tool has listed, so that one which drops out keeps its row."""
 
-    def __init__(self, tool: str) -> None:
-        self._tool = tool
+    def __init__(self, tool: str, *, row_by_row: bool = False) -> None:
+        """A tool that prints row by row may hang or die between two, which is no fault of the other GPUs."""
+        self._tool, self._row_by_row = tool, row_by_row
         self._known: dict[str, Gpu] = {}
+        self._before: dict[str, Gpu] = {}
 
     def with_lost(self, listed: Sequence[Gpu]) -> tuple[Gpu, ...]:
         now = {gpu.id: gpu for gpu in listed}
         if len(now) >= len(self._known):  # none is missing, even if some have new ids
             self._known = now
-        why = f"{self._tool} no longer lists it"
-        lost = (
-            gpu.without_figures(DeviceStatus.LOST, why) for key, gpu in self._known.items() if key not in now
-        )
-        return tuple(sorted([*listed, *lost], key=lambda gpu: gpu.index))
+        missing = [self._missing(gpu) for key, gpu in self._known.items() if key not in now]
+        self._before = now
+        return tuple(sorted([*listed, *missing], key=lambda gpu: gpu.index))
+
+    def _missing(self, gpu: Gpu) -> Gpu:
+        if self._row_by_row and gpu.id in self._before:  # its last row stands for one more reading
+            return self._before[gpu.id]
+        return gpu.without_figures(DeviceStatus.LOST, f"{self._tool} no longer lists it")

@@ -13,6 +13,7 @@ from perfmon.units import MIB
 
 # Level Zero opens every GPU of the node, at a cost of about 2 MiB on each, whichever it goes on to use.
 HOLDER_BYTES = 64 * MIB
+IN_USE_BYTES = 256 * MIB  # a tile that nobody uses has 40 to 65 MiB in use, and a GPU twice that
 
 
 def holders_among(openers: Iterable[GpuProcess]) -> tuple[GpuProcess, ...]:
@@ -75,14 +76,30 @@ class Fdinfo:
                 openings[client.address, client.id] = opening
         self._openings = list(openings.values())
         by_address: dict[str, list[GpuProcess]] = {}
+        shares = _tile_shares(clients.values())
         for key, client in clients.items():
             if client.compute_time or (client.memory_bytes or 0) >= HOLDER_BYTES:
                 before = self._before.get(key)
                 busy = client.busy_percent(before, now - self._read_at) if before else None
+                busy = busy and min(100.0, busy / shares[client.address])
                 process = GpuProcess(openings[key].pid, client.memory_bytes, busy, graphics=client.only_draws)
                 by_address.setdefault(client.address, []).append(process)
         self._before, self._read_at = clients, now
         return {address: _usage(_by_pid(processes)) for address, processes in by_address.items()}
+
+
+def _tile_shares(clients: Iterable[Client]) -> dict[str, float]:
+    """By PCI address, the share of a GPU's tiles that is in use. A spare tile's engines are not waiting."""
+    tiles: dict[str, int] = {}
+    in_use: dict[str, set[int]] = {}
+    for client in clients:
+        tiles[client.address] = len(client.tile_bytes)
+        own = {tile for tile, size in enumerate(client.tile_bytes) if size >= HOLDER_BYTES}
+        in_use.setdefault(client.address, set()).update(own)
+    return {
+        address: len(used) / max(tiles[address], len(used)) if used else 1.0
+        for address, used in in_use.items()
+    }
 
 
 def _by_pid(clients: list[GpuProcess]) -> Mapping[int, list[GpuProcess]]:

@@ -17,6 +17,11 @@ DUMP = ("dump", "-d", "-1", "-m", "0,1,2,3,5,18")  # utilisation, power, clock, 
 BUILT_IN_BUS = "0000:00:"  # where a processor's own graphics are
 
 
+def tile_memory_dump(tile: int) -> tuple[str, ...]:
+    """Two samples, since the first may have no figures."""
+    return ("dump", "-d", "-1", "-t", str(tile), "-m", "18", "-i", "1", "-n", "2")
+
+
 def card_folders(sysfs: Path) -> list[Path]:
     """Those of the discrete GPUs under /sys/class/drm, by PCI address."""
     drm = sysfs / "class/drm"
@@ -57,6 +62,7 @@ _RAW_OUTPUT = RawOutput(
         Command((TOOL, "-v")),
         Command((TOOL, *DISCOVERY)),
         Command((TOOL, *DUMP, "-i", "1", "-n", "3")),
+        Command((TOOL, *tile_memory_dump(1))),
         Command((TOOL, "stats", "-d", "0", "-j")),
         Command((TOOL, "ps"), vocabulary="PID Command DeviceID SHR MEM xpu smi"),
     ),

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
 from perfmon.collectors.gpus.failover import Failover
 from perfmon.collectors.gpus.readings import Roster, summary
-from perfmon.collectors.intel.clients import HOLDER_BYTES, holders_among
+from perfmon.collectors.intel.clients import IN_USE_BYTES, holders_among
 from perfmon.collectors.intel.drm import Cards
+from perfmon.collectors.intel.tiles import TileUse
 from perfmon.collectors.intel.vendor import DISCOVERY, DUMP, TOOL
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
@@ -36,7 +37,8 @@ class XpuSmiCollector(Collector):
         self._stream: tools.Stream | None = None
         self._header: list[str] = []
         self._rounds: tools.Rounds[Gpu] = tools.Rounds(lambda gpu: (gpu.index,))
-        self._roster = Roster(TOOL)
+        self._roster = Roster(TOOL, row_by_row=True)
+        self._tiles = TileUse(self.notes)
         self._ps = Background(self._ask_for_processes, PS_SECONDS)
         self._totals: dict[int, int | None] = {}  # of memory, which a row gives only roughly
 
@@ -44,7 +46,7 @@ class XpuSmiCollector(Collector):
         seconds = self._seconds if self._stream else self._seconds + START_SECONDS
         rows = await self._rounds.next(self._stream or await self._start(), self._parse, seconds)
         from_files = {card.pci_address: card for card in await self._cards.read()}
-        gpus = [self._identified(row) for row in rows]
+        gpus = await self._tiles.corrected([self._identified(row) for row in rows])
         gpus = await self._with_processes([_completed(gpu, from_files.get(gpu.pci_address)) for gpu in gpus])
         reading = Gpus(self._roster.with_lost(gpus))
         self.notes.found = summary(reading)
@@ -57,9 +59,9 @@ class XpuSmiCollector(Collector):
             found = parse_discovery(json_document(output.stdout))
             if found == [] or (NO_GPU in output.stdout + output.stderr and not self._cards.folders):
                 raise Absent("xpu-smi finds no Intel GPU")
-            if found is None:
+            if found is None and self._cards.folders:  # the driver's files would then go by other ids
                 raise tools.not_understood(output, self.notes)
-            self._identities = {gpu.index: gpu for gpu in found}
+            self._identities = {gpu.index: gpu for gpu in found or ()}
         self._stream = tools.Stream([tool, *DUMP, "-i", str(self._seconds)], self.notes)
         await self._stream.start()
         return self._stream
@@ -100,13 +102,14 @@ class XpuSmiCollector(Collector):
             self._stream.close()
         self._stream = None
         self._ps.close()
+        self._tiles.close()
         self._cards.close()
         self._handover.release()
 
 
 def _with_holders(gpu: Gpu, holders: tuple[GpuProcess, ...]) -> Gpu:
     """The tool's list may be old, or lack other users' processes, so it alone proves no vacancy."""
-    is_empty = gpu.memory_used_bytes is not None and gpu.memory_used_bytes < HOLDER_BYTES
+    is_empty = gpu.memory_used_bytes is not None and gpu.memory_used_bytes < IN_USE_BYTES
     return replace(gpu, processes=holders, vacant=is_empty and not holders)
 
 

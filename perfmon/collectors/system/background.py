@@ -11,6 +11,7 @@ from perfmon.collectors.base import Absent, Failed
 T = TypeVar("T")
 
 DEADLINE_SECONDS = 10.0
+NOT_READ_YET = "not read yet"
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +20,16 @@ class Background(Generic[T]):
     """Runs only while it is asked for, and at most once in `every` seconds."""
 
     def __init__(self, look_up: Callable[[], Awaitable[T]], every: float) -> None:
-        self.problem = "not read yet"  # why there is no value
+        self.problem = NOT_READ_YET  # why there is no value
         self._look_up, self._every = look_up, every
         self._value: T | None = None
         self._task: asyncio.Task[None] | None = None
         self._due = 0.0
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether the first lookup has yet to end."""
+        return self._value is None and self.problem == NOT_READ_YET
 
     async def latest(self, first_wait: float = 0.0) -> T | None:
         """The last result, or None after a failure. Only the first call waits, that long at most."""

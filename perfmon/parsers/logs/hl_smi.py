@@ -28,6 +28,15 @@ _CELLS = {
     "temperature.gpu": re.compile(r"[0-9]+ C"),
 }
 
+_IDLE_MEMORY = ("512 MiB", "672 MiB", "768 MiB")  # in use on a card that nobody holds, by its generation
+
+
+def _idle_memory_cell(cells: Sequence[str], fields: Sequence[str]) -> int | None:
+    """Used memory can be told from free memory only where it is an idle card's."""
+    if "memory.used" in fields:
+        return None
+    return next((at for at, cell in enumerate(cells) if cell in _IDLE_MEMORY), None)
+
 
 class HlSmiCsv(GpuTable):
     tool = "hl-smi"
@@ -64,6 +73,8 @@ class HlSmiCsv(GpuTable):
         if guessed is None or not {"name", "uuid"} & set(own):
             return None
         fields = [field or guess for field, guess in zip(own, guessed, strict=True)]
+        if (used := _idle_memory_cell(cells, fields)) is not None:
+            fields[used] = "memory.used"
         self.log.notes.remark(
             f"no header: its columns are guessed to be {','.join(fields)} (--columns can correct that)"
         )

@@ -20,6 +20,7 @@ from perfmon.units import GIB, MIB
 
 MOST_INDEX = 4096
 CACHED_CELLS = 1 << 16  # of each kind: a power reading has about so many values
+MEMORY_SHARE = "memory.used.percent"  # a field that nvidia-smi lacks
 IDENTITIES = ("index", "uuid", "pci.bus_id")
 LABELS = (*IDENTITIES, "name", "mig.mode.current", "clocks_throttle_reasons.active")
 # GPU tools that write MB mean MiB.
@@ -53,6 +54,7 @@ FIGURES: dict[str, tuple[Callable[[str, str], float | None], Sequence[str]]] = {
     "sm_percent": (_plain(percentage), ["utilization.gpu"]),
     "memory_busy_percent": (_plain(percentage), ["utilization.memory"]),
     "memory_used_bytes": (_bytes, ["memory.used"]),
+    "memory_used_percent": (_plain(percentage), [MEMORY_SHARE]),
     "memory_total_bytes": (_bytes, ["memory.total"]),
     "memory_reserved_bytes": (_bytes, ["memory.reserved"]),
     "power_watts": (_watts, POWER),

@@ -9,11 +9,12 @@ from perfmon.parsers import xpu_smi
 from perfmon.parsers.logs.columns import IGNORED
 from perfmon.parsers.logs.gpu_table import GpuTable, Table
 from perfmon.parsers.logs.json_log import JsonLog
+from perfmon.parsers.logs.layout import MEMORY_SHARE
 from perfmon.parsers.values import amount
+from perfmon.parsers.xpu_smi import MOST_TILES
 from perfmon.samples.devices import Gpu
 
 TILE = "tileid"
-MOST_TILES = 2  # on a Max 1550
 _FIELDS = {
     "DEVICE": "index",
     "GPU_UTILIZATION": "utilization.gpu",
@@ -22,6 +23,7 @@ _FIELDS = {
     "GPU_CORE_TEMPERATURE": "temperature.gpu",
     "MEMORY_BANDWIDTH": "utilization.memory",
     "MEMORY_USED": "memory.used",
+    "MEMORY_UTILIZATION": MEMORY_SHARE,
 }
 
 
@@ -51,6 +53,8 @@ class XpuDump(GpuTable):
         return cells
 
     def completed(self, gpu: Gpu) -> Gpu:
+        if self._table and TILE in self._table.layout.fields:
+            gpu = replace(gpu, device_index=gpu.index // MOST_TILES)
         return replace(gpu, note=xpu_smi.WITHHELD_NOTE) if gpu.sm_percent is None else gpu
 
 

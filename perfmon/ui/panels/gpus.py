@@ -102,6 +102,8 @@ def _grid_columns(gpus: Sequence[GpuView], across: int) -> list[Column]:
 def _figures(gpu: GpuView) -> dict[str, Cell]:
     watts = units.number(gpu.power_watts)
     memory = units.size_of(gpu.memory_used_bytes, gpu.memory_total_bytes)
+    if gpu.memory_used_bytes is None and gpu.memory_used_percent is not None:
+        memory = units.percent(gpu.memory_used_percent)
     is_hot = (gpu.temperature_celsius or 0) >= HOT_CELSIUS
     return {
         "name": (short_name(gpu.name), "dim"),
