@@ -12,6 +12,7 @@ from perfmon.recording.reader import Recording
 from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import DeviceStatus, Gpu, GpuProcess, Gpus
 from perfmon.samples.health import DriverEvent, GpuHealth, HealthChecks
+from tests.rigs.commands import perfmon as command
 
 SOUND = GpuHealth("GPU-a", 7, False, False, 16, 16, 5, 5, 4000)  # with old errors
 
@@ -128,22 +129,22 @@ def test_a_fault_is_not_blamed_for_another_gpus_lag_or_for_a_slow_loader(fixture
     ("name", "cause"),
     [("runs/one-worker.jsonl.gz", "too-few-workers"), ("jobs/ranks-deadlock.jsonl.gz", "hang")],
 )
-def test_a_fault_on_another_gpu_hides_no_stall_and_no_hang(fixtures, tmp_path, name, cause):
-    spare = Gpu("GPU-a", 9, sm_percent=0, memory_used_bytes=0, processes=())
-    checks = HealthChecks((replace(SOUND, remapping_pending=True),))
+def test_a_fault_that_explains_neither_hides_no_stall_and_no_hang(fixtures, tmp_path, name, cause):
     path = tmp_path / "run.jsonl"
     samples = []
     for sample in Recording(fixtures / name).samples():
         samples.append(sample)
         if isinstance(sample.reading, Gpus):
-            samples.append(replace(sample, source="spare", reading=Gpus((spare,))))
+            checks = HealthChecks((replace(SOUND, id=sample.reading.gpus[0].id, remapping_pending=True),))
             samples.append(replace(sample, source="nvml-health", reading=checks))
     header = gzip.decompress((fixtures / name).read_bytes()).partition(b"\n")[0]
     path.write_bytes(b"\n".join([header, *map(msgspec.json.encode, samples), b""]))
     nodes = [snapshot.nodes[0] for snapshot in perfmon.replay(path)]
     *_, node = (node for node in nodes if cause in [finding.cause for finding in node.findings])
     assert [finding.cause for finding in node.findings] == [cause, "device-fault"]
-    also = "also, GPU 9 has bad memory still in use"
+    also = "also, GPU 0 has bad memory still in use"
     assert (node.verdict.state, node.verdict.evidence[0]) == ("stall", also)
-    verdict = perfmon.report(path)["verdict"]
-    assert (verdict["cause"], verdict["evidence"][0]) == (cause, also)
+    report = perfmon.report(path)
+    (leader,) = (finding for finding in report["findings"] if finding["cause"] == cause)
+    assert report["summary"].startswith(leader["summary"])
+    assert also in command("report", path).stdout
