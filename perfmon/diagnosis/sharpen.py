@@ -7,7 +7,7 @@ from perfmon.diagnosis.rules.cores import NOT_WORKERS
 from perfmon.diagnosis.rules.loader import FIND_THE_WAIT
 from perfmon.diagnosis.rules.main_process import IF_LOADING, LOOK_AT_STACK, PROFILE_THE_LOOP
 from perfmon.model.code import Doing, doing, is_validating, runs_in_framework
-from perfmon.model.profile import Times, share_doing
+from perfmon.model.profile import Times, name_of, share_doing
 from perfmon.model.snapshot import Finding
 
 MOSTLY = 0.5
@@ -27,7 +27,7 @@ def sharpen(finding: Finding, loop: Times) -> Finding:
     first = finding.where[0]
     if first.share_percent < CLEAR_SHARE * sum(place.share_percent for place in finding.where):
         return finding
-    name = f"{first.function} ({first.file}:{first.line})"
+    name = name_of(first)
     advice = finding.advice.replace(PROFILE_THE_LOOP, f"Make {name} cheaper, or run it less often")
     advice = advice.replace(FIND_THE_WAIT, f"Cache or batch what they wait for in {name}")
     return replace(finding, advice=advice.replace(LOOK_AT_STACK, f"See what it does in {name}"))
@@ -47,7 +47,7 @@ def _loading_or_not(finding: Finding, loop: Times) -> Finding:
         return replace(finding, advice=f"That work is data loading: {remedy}")
     if loading > LITTLE:
         return replace(finding, advice=f"{loading:.0%} of that work is data loading: {remedy}")
-    name = finding.where[0].function
+    name = name_of(finding.where[0])
     has_loader = any(doing(stack) == Doing.LOADING or runs_in_framework(stack) for stack in loop)
     if not has_loader:  # the loop may read its data by hand
         advice = f"If {name} loads data, move it into a DataLoader and {remedy}. If not, make it cheaper"

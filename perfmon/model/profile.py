@@ -64,9 +64,15 @@ def places(times: Times, whole: float | None = None) -> tuple[Place, ...]:
     return tuple(sorted(found, key=lambda place: -place.share_percent)[:MOST_PLACES])
 
 
+def name_of(place: Place) -> str:
+    """Such as: decode (data.py:41). Python's labels for code with no name, such as <module>, say nothing."""
+    location = f"{place.file}:{place.line}"
+    return f"the code at {location}" if place.function.startswith("<") else f"{place.function} ({location})"
+
+
 def describe(place: Place) -> str:
     """Such as: 78% in decode (data.py:41) → PIL Image.resize"""
-    words = f"{place.share_percent}% in {place.function} ({place.file}:{place.line})"
+    words = f"{place.share_percent}% in {name_of(place)}"
     return f"{words} → {place.calls}" if place.calls else words
 
 

@@ -73,10 +73,11 @@ def test_the_odd_rank_is_first_among_64():
         ({(MAIN, FETCH, DECODE): 9.0}, "That work is data loading: try num_workers=2", 2),
         (
             {(MAIN, FETCH): 0.2, (MAIN, DECODE): 9.0},
-            "Make decode cheaper",
+            "Make decode (data.py:41) cheaper",
             None,
         ),
-        ({(MAIN, DECODE): 9.0}, "If decode loads data, move it into a DataLoader and try num_workers=2", 2),
+        ({(MAIN, DECODE): 9.0}, "If decode (data.py:41) loads data, move it into a DataLoader and try", 2),
+        ({(MAIN, FETCH): 0.2, (MAIN,): 9.0}, "Make the code at train.py:88 cheaper", None),
     ],
 )
 def test_stacks_tell_loading_from_other_work(loop, advice, workers):
