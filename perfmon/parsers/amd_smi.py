@@ -89,6 +89,13 @@ def _with_figures(gpu: Gpu, entry: object) -> Gpu:
     )
 
 
+def parse_error_counts(document: object) -> dict[int, int]:
+    """From `metric --ecc`: each GPU's uncorrected errors, by its number, where it counts them."""
+    entries = _entries(document).items()
+    counts = ((index, amount(_figure(entry, "ecc.total_uncorrectable_count"))) for index, entry in entries)
+    return {index: count for index, count in counts if count is not None}
+
+
 def parse_process_lists(document: object) -> dict[int, tuple[GpuProcess, ...]] | None:
     """From `process`, by each GPU's number. None if it has no list."""
     lists = {

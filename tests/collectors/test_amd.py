@@ -200,3 +200,25 @@ def test_a_starved_job_on_a_stuck_radeon_is_told_from_its_processes(fixtures):
             assert node.verdict.state != "healthy"
             causes.update(finding.cause for finding in node.findings)
     assert "too-few-workers" in causes
+
+
+def test_memory_errors_come_from_either_ras_file(tmp_path, cards):
+    add_card(tmp_path, 2)  # a Radeon has neither
+    write(cards[0], {"ras/umc_err_count": "ue: 2\nce: 13"})
+    write(cards[1], {"ras/aca_umc": "ue: 0\nce: 5\nde: 1"})
+    with live({}, ["amdgpu"], tmp_path, every=0.2) as run:
+        ids = [gpu.id for gpu in run.gpus("amdgpu")]
+        before = run.gpus("amdgpu-health")
+        write(cards[1], {"ras/aca_umc": "ue: 3\nce: 5\nde: 1"})
+        run.gpus("amdgpu-health", lambda gpus: gpus[1].uncorrected_errors == 3)
+        wait_for(lambda: findings_after(run.samples), 10)
+    assert [(gpu.id, gpu.uncorrected_errors) for gpu in before] == [(ids[0], 2), (ids[1], 0)]
+    (finding,) = findings_after(run.samples)
+    assert (finding.devices, finding.evidence) == ((ids[1],), ("3 new uncorrected ECC errors",))
+
+
+def findings_after(samples):
+    monitor = Monitor()
+    for sample in list(samples):
+        monitor.add(sample)
+    return monitor.snapshot().nodes[0].findings

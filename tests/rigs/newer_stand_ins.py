@@ -3,7 +3,7 @@
 They are run as those of stand_ins.py are, and have the same faults and `gpus`, `busy`, `processes` and
 `lost`. Without `busy`, device N follows the work given to the SimTiles that start at tile 4N.
 
-    amd-smi  rocm: 6 or 7 (7)
+    amd-smi  rocm: 6 or 7 (7); uncorrected: each GPU's count of memory errors (0)
     xpu-smi  withheld: utilisation is N/A, as it is for an ordinary user
              tiles: how many of each GPU's two tiles its holder uses (2), or null if it refuses -t
     hl-smi   hidden: its table names no process, as in a container
@@ -42,6 +42,8 @@ def amd_entry(index, busy, pid):
     if ARGUMENTS[0] == "process":
         info = {"name": "/home/alice/python", "pid": pid, "memory_usage": {"vram_mem": figure(2 << 30, "B")}}
         return {"process_list": [{"process_info": info if pid else "No running processes detected"}]}
+    if "--ecc" in ARGUMENTS:
+        return {"ecc": {"total_uncorrectable_count": settings().get("uncorrected", 0)}}
     return {
         "usage": {"gfx_activity": figure(busy, "%"), "umc_activity": "N/A"},
         "power": {"socket_power": figure(130 + 6 * busy, "W")},

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from perfmon.collectors.amd.health import HEALTH_SECONDS
 from perfmon.collectors.amd.kfd import Kfd
 from perfmon.collectors.amd.rocm_smi import FOLDER
 from perfmon.collectors.amd.stuck_busy import StuckBusyFilter
@@ -14,14 +15,16 @@ from perfmon.collectors.gpus.failover import Failover
 from perfmon.collectors.gpus.readings import Roster, summary
 from perfmon.collectors.system import tools
 from perfmon.collectors.system.background import Background
-from perfmon.parsers.amd_smi import parse_identities, parse_metrics, parse_process_lists
+from perfmon.parsers.amd_smi import parse_error_counts, parse_identities, parse_metrics, parse_process_lists
 from perfmon.parsers.values import json_document
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
+from perfmon.samples.health import GpuHealth, HealthChecks
 
 T = TypeVar("T")
 
 STATIC = ("static", "--asic", "--bus", "--driver")
 METRIC = ("metric", "--usage", "--power", "--mem-usage", "--temperature")
+ERRORS = ("metric", "--ecc")
 NO_GPU = ("driver not initialized", "drivers not loaded", "unable to detect any gpu")
 PROCESS_SECONDS = 4.9
 FIRST_LIST_SECONDS = 2.0
@@ -44,9 +47,11 @@ class AmdSmiCollector(Collector):
         self._stuck = StuckBusyFilter()
         self._roster = Roster(self.name)
         self._lists = Background(self._ask_for_processes, PROCESS_SECONDS)
+        self._error_counts = Background(self._ask_for_error_counts, HEALTH_SECONDS)
+        self._posted_counts: dict[int, int] | None = None
         self._is_standing_in = False
 
-    async def read(self) -> Sequence[Gpus]:
+    async def read(self) -> Sequence[Gpus | HealthChecks]:
         await self._of_sysfs.stand_in()
         self._is_standing_in = True
         if self._identities is None:
@@ -56,7 +61,18 @@ class AmdSmiCollector(Collector):
         reading = replace(reading, gpus=self._roster.with_lost(gpus))
         await self._of_sysfs.stand_in()
         self.notes.found = summary(reading)
-        return [reading] if self._own.claim() else []
+        return [reading, *await self._new_checks(reading.gpus)] if self._own.claim() else []
+
+    async def _new_checks(self, gpus: Sequence[Gpu]) -> list[HealthChecks]:
+        counts = await self._error_counts.latest()
+        if not counts or counts is self._posted_counts:
+            return []
+        self._posted_counts = counts
+        checks = (GpuHealth(gpu.id, uncorrected_errors=counts.get(gpu.index)) for gpu in gpus)
+        return [HealthChecks(tuple(checks))]
+
+    async def _ask_for_error_counts(self) -> dict[int, int]:
+        return await self._ask(ERRORS, parse_error_counts)
 
     async def _ask(self, arguments: Sequence[str], parse: Callable[[object], T | None]) -> T:
         """The tool may exit 0 when it fails, so only its output counts."""
@@ -97,6 +113,7 @@ class AmdSmiCollector(Collector):
         self._is_standing_in = False
         self._own.release()
         self._lists.close()
+        self._error_counts.close()
 
 
 class LastResort(Failover):

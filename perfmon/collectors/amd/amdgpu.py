@@ -167,9 +167,7 @@ class AmdPcieCollector(Collector):
             try:
                 _, document = await rocm_smi.query(["--showuniqueid", "--showbus", "--showbw"], self.notes)
             except Absent as error:
-                if any(gpu.vendor == "amd" for each in self.board.all(Gpus) for gpu in each.gpus):
-                    raise Absent(f"only sysfs and rocm-smi give PCIe traffic: {error}") from error
-                raise Absent("not needed: no AMD GPU in sysfs, nor through rocm-smi") from error
+                raise Absent("no AMD GPU in sysfs or through rocm-smi, which alone give PCIe traffic") from error
             details = parse_pcie(document)
         if not details:
             raise Absent("these AMD GPUs do not measure PCIe traffic")

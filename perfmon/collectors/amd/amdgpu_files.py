@@ -82,6 +82,12 @@ class AmdCard:
             memory_clock_mhz=self._sensor(10**6, "freq2_input"),
         )
 
+    def uncorrected_errors(self) -> int | None:
+        """Of its memory, since the driver was loaded. An MI300 has the second file."""
+        counts = self._text("ras/umc_err_count") or self._text("ras/aca_umc")
+        found = re.search(r"\bue: *([0-9]+)", counts)
+        return amount(found[1]) if found else None
+
     def read_pcie(self) -> GpuDetail | None:
         """Takes a second. An upper bound: the driver counts packets, here taken to be full."""
         match [amount(word) for word in self._text("pcie_bw").split()]:

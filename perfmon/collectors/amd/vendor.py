@@ -4,6 +4,7 @@ from pathlib import Path
 
 from perfmon.collectors.amd import rocm_smi
 from perfmon.collectors.amd.amdgpu import AmdgpuCollector, AmdPcieCollector
+from perfmon.collectors.amd.health import AmdHealthCollector
 from perfmon.collectors.base import Absent, Collector, LatestReadings, Notes, Settings
 from perfmon.collectors.gpus.failover import Failover
 from perfmon.collectors.sources import Command, Missing, RawOutput, Vendor
@@ -20,6 +21,7 @@ def _collectors(settings: Settings, board: LatestReadings, sysfs: Path) -> list[
         amd_smi,
         rocm_smi.RocmSmiCollector(settings, board, handover),
         AmdPcieCollector(settings, board, amdgpu),
+        AmdHealthCollector(settings, board, amdgpu),
     ]
 
 
@@ -58,7 +60,11 @@ _RAW_OUTPUT = RawOutput(
         Command((rocm_smi.TOOL, "--showproductname", "--showpidgpus", "--showtopo")),
     ),
     rocm_smi.FOLDER,
-    files=("/sys/class/drm/card*/device/gpu_busy_percent", "/sys/class/kfd/kfd/proc/*/queues/*/gpuid"),
+    files=(
+        "/sys/class/drm/card*/device/gpu_busy_percent",
+        "/sys/class/drm/card*/device/ras/*umc*",
+        "/sys/class/kfd/kfd/proc/*/queues/*/gpuid",
+    ),
 )
 AMD = Vendor(
     "amd", _collectors, device_files=("/dev/kfd",), ask_for_links=_ask_for_links, raw_output=_RAW_OUTPUT
