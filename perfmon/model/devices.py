@@ -195,7 +195,7 @@ class Devices:
 
     def _admit(self, source: str, readings: Sequence[Gpu | Tile]) -> None:
         ids = [reading.id for reading in readings]
-        if ids == self._ids.get(source):
+        if ids == self._ids.get(source) or self._is_cut_short(source, ids):
             return
         # A fallback may take over a GPU under another name.
         places = {(reading.vendor, reading.index) for reading in readings if isinstance(reading, Gpu)}
@@ -213,6 +213,13 @@ class Devices:
             device.reading = reading
             self.simulated |= isinstance(reading, Gpu) and "simulated" in (reading.name or "").lower()
         self._arrange()
+
+    def _is_cut_short(self, source: str, ids: list[str]) -> bool:
+        """A log may stop between two rows. The other devices keep their readings until those are stale."""
+        known = self._ids.get(source, [])
+        if not ids or known[: len(ids)] != ids:
+            return False
+        return not any(self.by_id[missing].trouble for missing in known[len(ids) :])
 
     def _arrange(self) -> None:
         readings = [device.reading for device in self.by_id.values()]

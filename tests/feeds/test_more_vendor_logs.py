@@ -128,6 +128,7 @@ def test_real_output(captures, name):
         ("xpu-smi-dump-aurora-guide.csv", "unknown"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no header")
 def test_real_devices_that_do_nothing_or_say_nothing_are_never_healthy(captures, name, state):
     assert {snapshot.nodes[0].verdict.state for snapshot in perfmon.replay(captures / "more" / name)} == {
         state
@@ -138,3 +139,16 @@ def test_an_idle_gaudi_that_reads_as_busy_is_neither_healthy_nor_stalled(tmp_pat
     (tmp_path / "log").write_text("index, utilization.aip [%], memory.used [MiB]\n" + "0, 15, 512\n" * 30)
     nodes = [snapshot.nodes[0] for snapshot in perfmon.replay(tmp_path / "log")]
     assert {(node.verdict.state, node.gpus[0].sm_percent) for node in nodes} == {("idle", 15)}
+
+
+def test_a_log_that_stops_between_two_rows_ends_with_every_gpu(tmp_path):
+    (tmp_path / "log").write_text("DeviceId, GPU Power (W)\n0, 280\n1, 281\n0, 290\n1, 291\n0, 409\n")
+    *_, last = perfmon.replay(tmp_path / "log")
+    assert [gpu.power_watts for gpu in last.nodes[0].gpus] == [409, 291]
+
+
+def test_a_gpu_that_stays_out_of_a_log_loses_its_figures(tmp_path):
+    (tmp_path / "log").write_text("DeviceId, GPU Power (W)\n0, 280\n1, 281\n" + "0, 409\n" * 10)
+    with pytest.warns(UserWarning, match="no row in 9 intervals"):
+        *_, last = perfmon.replay(tmp_path / "log")
+    assert [gpu.power_watts for gpu in last.nodes[0].gpus] == [409]
