@@ -45,4 +45,7 @@ class LiveFrames:
         return self._reads_stacks and any(f.pids and not f.is_warning and not f.where_summary for f in first)
 
     def _awaits_driver(self, node: NodeState) -> bool:
-        return not node.is_stale(self.monitor.now) and bool(node.silent_sources())
+        """Not once a device's holder is known: another vendor's tool may have hung."""
+        if node.is_stale(self.monitor.now) or not node.silent_sources():
+            return False
+        return not any(device.holders for device in node.devices.by_id.values())

@@ -11,6 +11,7 @@ from perfmon.causes import Cause
 from perfmon.diagnosis.claims import severity
 from perfmon.diagnosis.node import NodeDiagnosis, Suspicion
 from perfmon.model.devices import Device, name_devices
+from perfmon.model.node import NodeState
 from perfmon.model.snapshot import DeviceState, Finding, HostView, NodeView, Verdict, VerdictState
 from perfmon.samples import NO_ANSWER_YET, Status
 from perfmon.text import plural
@@ -183,7 +184,14 @@ def _by_devices(diagnosis: NodeDiagnosis, by_state: Mapping[DeviceState, list[De
         return Verdict(state=VerdictState.UNKNOWN, summary=summary, evidence=(why,) if why else ())
     whose = "No process of this job" if DeviceState.OTHER in by_state else "No process"
     traces = (_how_busy(working),) if working else ()
-    return Verdict(state=VerdictState.IDLE, summary=f"{whose} holds an accelerator", evidence=traces)
+    evidence = (*_failed_sources(diagnosis.node), *traces)
+    return Verdict(state=VerdictState.IDLE, summary=f"{whose} holds an accelerator", evidence=evidence)
+
+
+def _failed_sources(node: NodeState) -> tuple[str, ...]:
+    """Why there may be accelerators that perfmon does not see."""
+    sources = (node.collectors[name] for name in node.sources.accelerators if name in node.collectors)
+    return tuple(f"{source.name}: {source.message}" for source in sources if source.status == Status.FAILED)
 
 
 def _is_a_ranks(diagnosis: NodeDiagnosis, device: Device) -> bool:
@@ -233,8 +241,7 @@ def _host_only(diagnosis: NodeDiagnosis) -> Verdict:
     if silent:
         evidence = (f"{', '.join(silent)}: {NO_ANSWER_YET}",)
         return Verdict(state=VerdictState.STARTING, summary="Waiting for the driver", evidence=evidence)
-    failed = tuple(f"{source.name}: {source.message}" for source in sources if source.status == Status.FAILED)
-    if failed:
+    if failed := _failed_sources(node):
         return Verdict(state=VerdictState.UNKNOWN, summary="No accelerator could be read", evidence=failed)
     looked = (f"looked for {', '.join(source.name for source in sources)}",) if sources else ()
     summary = "No accelerator found, so this is the host alone"

@@ -11,7 +11,7 @@ import pytest
 
 from perfmon.parsers.pbs import parse_jobs
 from perfmon.parsers.xpu_smi import parse_ps
-from tests.rigs.commands import perfmon, refusal, started
+from tests.rigs.commands import once, perfmon, refusal, started
 from tests.rigs.live_collectors import without_nvml
 from tests.rigs.pbs import JOB, Server
 from tests.rigs.snapshots import until
@@ -98,6 +98,22 @@ def test_each_tool_fails_alone_and_recovers(tmp_path):
         node_when(viewer, lambda node: busy(node) == ["amd", "intel", "neuron"])
 
 
+def test_one_snapshot_does_not_wait_for_a_hung_tool_once_another_has_the_job(tmp_path):
+    tools = install(tmp_path, "xpu-smi", "hl-smi")
+    tools.configure("xpu-smi", fault="hang")
+    tools.configure("hl-smi", busy=[95, 0], processes=[[0, os.getpid()]])
+    node = once("-p", os.getpid(), environment=tools.environment | without_nvml(tmp_path))
+    assert [gpu["sm_percent"] for gpu in node["gpus"]] == [95, 0]
+    assert "no answer in 10 s" not in [collector["message"] for collector in node["collectors"]]
+
+
+def test_idle_devices_do_not_hide_another_vendors_failed_tool(tmp_path):
+    tools = install(tmp_path, "amd-smi", "hl-smi")
+    tools.configure("amd-smi", fault="error")
+    verdict = once(environment=tools.environment | without_nvml(tmp_path))["verdict"]
+    assert verdict["evidence"][0] == "amd-smi: ERROR: the simulated runtime is not running"
+
+
 def test_doctor_has_a_section_for_each_and_its_bundle_names_nobody(tmp_path):
     tools, server = install(tmp_path, "sntilestat", *NEWER_TOOLS), Server(tmp_path)
     for tool in READERS:
@@ -110,7 +126,7 @@ def test_doctor_has_a_section_for_each_and_its_bundle_names_nobody(tmp_path):
     sections = {line.split()[0]: " ".join(line.split()[1:]) for line in text.splitlines() if line[:1].strip()}
     assert sections["amd-smi"] == "ok 2 GPUs, driver 6.14.14"
     assert sections["rocm-smi"] == "absent not needed: amd-smi works"
-    assert "only sysfs and rocm-smi give PCIe traffic" in sections["rocm-pcie"]
+    assert sections["rocm-pcie"].endswith("in sysfs or through rocm-smi, which alone give PCIe traffic")
     assert sections["xpu-smi"].endswith(
         "GPU 0-1: xpu-smi gives utilisation only to root, or with CAP_PERFMON"
     )

@@ -1,10 +1,11 @@
 """Intel GPUs through one long-running `xpu-smi dump`, with what the driver's files add to it."""
 
+import asyncio
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from perfmon.collectors.base import Absent, Collector, LatestReadings, Settings
+from perfmon.collectors.base import Absent, Collector, Failed, LatestReadings, Settings
 from perfmon.collectors.gpus.failover import Failover
 from perfmon.collectors.gpus.readings import Roster, summary
 from perfmon.collectors.intel.clients import IN_USE_BYTES, holders_among
@@ -18,7 +19,7 @@ from perfmon.parsers.xpu_smi import parse_discovery, parse_dump_header, parse_du
 from perfmon.samples.devices import Gpu, GpuProcess, Gpus
 
 NO_GPU = "Level Zero Initialization Error"
-START_SECONDS = 10.0  # each run of the tool first opens every GPU
+START_SECONDS = 10.0  # the longest that a run of the tool may take, as it first opens every GPU
 PS_SECONDS = 9.9  # between runs of `xpu-smi ps`, for the same reason
 FIRST_LIST_SECONDS = 2.0
 
@@ -43,7 +44,7 @@ class XpuSmiCollector(Collector):
         self._totals: dict[int, int | None] = {}  # of memory, which a row gives only roughly
 
     async def read(self) -> Sequence[Gpus]:
-        seconds = self._seconds if self._stream else self._seconds + START_SECONDS
+        seconds = self._seconds if self._stream else self._seconds + START_SECONDS - tools.PATIENCE_SECONDS
         rows = await self._rounds.next(self._stream or await self._start(), self._parse, seconds)
         from_files = {card.pci_address: card for card in await self._cards.read()}
         gpus = await self._tiles.corrected([self._identified(row) for row in rows])
@@ -55,16 +56,22 @@ class XpuSmiCollector(Collector):
     async def _start(self) -> tools.Stream:
         tool = tools.find(TOOL)
         if not self._identities:
-            output = await tools.run([tool, *DISCOVERY], self.notes)
-            found = parse_discovery(json_document(output.stdout))
-            if found == [] or (NO_GPU in output.stdout + output.stderr and not self._cards.folders):
-                raise Absent("xpu-smi finds no Intel GPU")
-            if found is None and self._cards.folders:  # the driver's files would then go by other ids
-                raise tools.not_understood(output, self.notes)
-            self._identities = {gpu.index: gpu for gpu in found or ()}
+            self._identities = await self._discover(tool)
         self._stream = tools.Stream([tool, *DUMP, "-i", str(self._seconds)], self.notes)
         await self._stream.start()
         return self._stream
+
+    async def _discover(self, tool: str) -> dict[int, Gpu]:
+        try:
+            output = await asyncio.wait_for(tools.run([tool, *DISCOVERY], self.notes), START_SECONDS)
+        except asyncio.TimeoutError:
+            raise Failed(f"no answer in {START_SECONDS:g} s") from None
+        found = parse_discovery(json_document(output.stdout))
+        if found == [] or (NO_GPU in output.stdout + output.stderr and not self._cards.folders):
+            raise Absent("xpu-smi finds no Intel GPU")
+        if found is None and self._cards.folders:  # the driver's files would then go by other ids
+            raise tools.not_understood(output, self.notes)
+        return {gpu.index: gpu for gpu in found or ()}
 
     def _parse(self, line: str) -> list[Gpu] | None:
         if header := parse_dump_header(line):
