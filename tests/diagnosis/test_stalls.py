@@ -131,6 +131,22 @@ def test_in_a_job_only_its_gpus_count_and_they_are_matched_by_id():
     assert [each.ours for each in view.gpus] == [False, True, True]
 
 
+@pytest.mark.parametrize(
+    ("vendor", "variable", "check"),
+    [
+        ("nvidia", "CUDA_VISIBLE_DEVICES", "torch.cuda"),
+        ("intel", "ZE_AFFINITY_MASK", "torch.xpu"),
+        ("gaudi", "HABANA_VISIBLE_MODULES", "torch.hpu"),
+        ("neuron", "NEURON_RT_VISIBLE_CORES", "xla"),
+    ],
+)
+def test_advice_on_an_unused_device_is_in_its_vendors_words(vendor, variable, check):
+    (beside_work,) = play([(gpu(99, vendor=vendor), gpu(0, 1, vendor=vendor))] * 12)[-1].findings
+    job = Jobs((Job("7", gpus=("GPU-0",), pids=(77,), elapsed_seconds=300),))
+    (alone,) = play([gpu(0, vendor=vendor, processes=())] * 12, also=job)[-1].findings
+    assert variable in beside_work.advice and check in alone.advice
+
+
 def test_a_device_that_hovers_near_the_threshold_does_not_flicker():
     assert "." not in stalled(([gpu(76)] * 7 + [gpu(85)] * 7) * 5)[8:]
 

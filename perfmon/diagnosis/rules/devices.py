@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from perfmon.causes import Cause
 from perfmon.diagnosis.claims import Claim, Loss, Subject, Topic
@@ -19,6 +20,19 @@ NO_WORK_SECONDS = 0.01
 LOAD_READINGS = 4
 LEAST_LOAD_PERCENT = 3.0  # healthy jobs load for a percent or two
 FIRST_LOAD_SECONDS = 2.5  # every job begins by loading its program
+
+
+class VendorWords(NamedTuple):
+    visible_devices: str  # the variable that hides devices from a program
+    check: str  # how a program tells that it can use one
+
+
+CUDA_WORDS = VendorWords("CUDA_VISIBLE_DEVICES", "torch.cuda.is_available()")  # ROCm takes both as well
+VENDOR_WORDS = {
+    "intel": VendorWords("ZE_AFFINITY_MASK", "torch.xpu.is_available()"),
+    "gaudi": VendorWords("HABANA_VISIBLE_MODULES", "torch.hpu.is_available()"),
+    "neuron": VendorWords("NEURON_RT_VISIBLE_CORES", "its model is on the xla device"),
+}
 
 
 def steady_loss(devices: Sequence[Device], share: float) -> Loss:
@@ -116,7 +130,7 @@ def unused_devices(node: NodeState, watches: Mapping[str, StallWatch]) -> Iterat
             f"{size(first.reading.memory_used_bytes)} in use" if first.held else "no process holds it",
             f"{len(working)} of the job's devices at work",
         ),
-        advice=_unused_advice(node, len(working)),
+        advice=_unused_advice(node, first, len(working)),
         lost_percent=100.0,
     )
     since = node.now - UNUSED_SECONDS
@@ -140,9 +154,10 @@ def _is_unused(node: NodeState, device: Device, working: Sequence[StallWatch]) -
     return span.known >= UNUSED_SECONDS - 1 and span.busy < NO_WORK_SECONDS
 
 
-def _unused_advice(node: NodeState, working: int) -> str:
+def _unused_advice(node: NodeState, device: Device, working: int) -> str:
+    words = VENDOR_WORDS.get(device.reading.vendor, CUDA_WORDS)
     if not node.job:
-        return "Run one rank on each device, or hide this one with CUDA_VISIBLE_DEVICES"
+        return f"Run one rank on each device, or hide this one with {words.visible_devices}"
     if working:
         return f"Run one rank on each GPU, or ask for {node.job.scheduler.ask_for_gpus(working)}"
-    return "Check that the program can use a GPU (torch.cuda.is_available()), or ask for none"
+    return f"Check that the program can use a GPU ({words.check}), or ask for none"
