@@ -6,7 +6,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from perfmon.collectors.base import Absent, LatestReadings, Settings
+from perfmon.collectors.base import Absent, Failed, LatestReadings, Settings
 from perfmon.collectors.batch_systems import system_of
 from perfmon.collectors.jobs import collector as job_collector
 from perfmon.collectors.pbs.batch_system import PBS, WORDS
@@ -126,6 +126,17 @@ def test_a_server_that_is_down_leaves_what_the_node_knows(server, start, tmp_pat
     server.refuse("cannot connect to server pbs01 (errno=15010)")
     pid = start(PBS_JOBID=JOB)
     assert [(job.id, job.name, job.pids) for job in read(tmp_path)] == [(JOB, None, (pid,))]
+
+
+def test_inside_a_job_its_node_file_stands_in_for_the_server(server, tmp_path, monkeypatch):
+    server.refuse("cannot connect to server pbs01 (errno=15010)")
+    (tmp_path / "nodes").write_text("gpu07\ngpu07\ngpu02\ngpu07\n")
+    monkeypatch.setenv("PBS_JOBID", JOB)
+    monkeypatch.setenv("PBS_NODEFILE", str(tmp_path / "nodes"))
+    placement = asyncio.run(PBS.locate("48211"))
+    assert (placement.id, placement.hosts, placement.obstacle) == (JOB, ("gpu07", "gpu02"), None)
+    with pytest.raises(Failed, match="cannot connect"):
+        asyncio.run(PBS.locate("4821"))
 
 
 def test_slurms_copy_of_the_variable_and_an_option_in_it_are_no_jobs(server, start, tmp_path):

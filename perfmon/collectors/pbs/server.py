@@ -54,12 +54,26 @@ async def ask_server(job_id: str) -> PbsJob | None:
 async def locate(job_id: str) -> Placement:
     if not JOB_ID.fullmatch(job_id):
         raise Failed("it is not a PBS job id, such as 48211, 48211.server or 48211[3]")
-    job = await ask_server(job_id)
+    try:
+        job = await ask_server(job_id)
+    except Failed:
+        if placement := _own_placement(job_id):
+            return placement
+        raise
     if job is None:
         return Placement(job_id, (), "has already ended, or the id is wrong", has_ended=True)
     # A job that is queued again has lost its nodes, too.
     has_ended = job.state in ENDED_STATES or not job.shares
     return Placement(job.id, tuple(job.shares), _obstacle(job), has_ended)
+
+
+def _own_placement(job_id: str) -> Placement | None:
+    """From inside the job, for centres whose compute nodes cannot reach the server."""
+    own_id = os.environ.get("PBS_JOBID", "")
+    if not f"{own_id}.".startswith(f"{job_id}."):
+        return None
+    hosts = procfs.read_text(os.environ.get("PBS_NODEFILE", "")).split()  # a line for each rank
+    return Placement(own_id, tuple(dict.fromkeys(hosts))) if hosts else None
 
 
 def _obstacle(job: PbsJob) -> str | None:
