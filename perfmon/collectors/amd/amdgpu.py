@@ -167,7 +167,9 @@ class AmdPcieCollector(Collector):
             try:
                 _, document = await rocm_smi.query(["--showuniqueid", "--showbus", "--showbw"], self.notes)
             except Absent as error:
-                raise Absent("no AMD GPU in sysfs or through rocm-smi, which alone give PCIe traffic") from error
+                raise Absent(
+                    "no AMD GPU in sysfs or through rocm-smi, which alone give PCIe traffic"
+                ) from error
             details = parse_pcie(document)
         if not details:
             raise Absent("these AMD GPUs do not measure PCIe traffic")

@@ -44,10 +44,11 @@ async def gather(jobs: Sequence[Job], anonymiser: Anonymiser) -> list[str]:
 
 
 async def _survey(raw: RawOutput, jobs: Sequence[Job], anonymiser: Anonymiser) -> list[str]:
-    sections = []
+    runs = []  # side by side, since a tool that hangs does so for each of its commands
     for command in raw.commands:
         for job_id in [job.id for job in jobs] if JOB in command.argv else [JOB]:
-            sections += await _command_section(command, job_id, raw.folder, anonymiser)
+            runs.append(_command_section(command, job_id, raw.folder, anonymiser))
+    sections = [section for found in await asyncio.gather(*runs) for section in found]
     paths = [path for pattern in raw.files for path in sorted(glob.glob(pattern))[:MOST_FILES]]
     if paths:
         lines = (f"{path}: {procfs.read_text(path).strip() or '(unreadable)'}" for path in paths)
