@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Generator, Iterable
+from numbers import Integral
 
+from perfmon.api import arguments
 from perfmon.api.feed_thread import FeedThread
 from perfmon.api.frames import LiveFrames
 from perfmon.collectors.base import Settings
@@ -29,7 +31,8 @@ def snapshot(
 
     The keywords are those of `watch`. Raises PerfmonError.
     """
-    settings = Settings(interval, _pids(pid), user, everyone, gpm=gpm, mpi=mpi, stacks=stacks)
+    interval, user = arguments.number("interval", interval), arguments.optional_text("user", user)
+    settings = Settings(interval, _pids(pid), user, bool(everyone), gpm=gpm, mpi=mpi, stacks=stacks)
     live = _open(settings, duration, job, hosts)
     frames = LiveFrames(live)
 
@@ -65,7 +68,8 @@ def watch(
     follows hosts through ssh. `mpi` samples the ranks' time in MPI, and `gpm=False` leaves NVIDIA's GPM
     counters alone. `stacks=False` never reads the job's memory. Raises PerfmonError.
     """
-    settings = Settings(interval, _pids(pid), user, everyone, gpm=gpm, mpi=mpi, stacks=stacks)
+    interval, user = arguments.number("interval", interval), arguments.optional_text("user", user)
+    settings = Settings(interval, _pids(pid), user, bool(everyone), gpm=gpm, mpi=mpi, stacks=stacks)
     return _snapshots(_open(settings, duration, job, hosts))
 
 
@@ -98,6 +102,7 @@ def _open(
 ) -> Live:
     if not MIN_INTERVAL <= settings.interval <= MAX_INTERVAL:
         raise PerfmonError(f"interval must be from {MIN_INTERVAL:g} to {MAX_INTERVAL:g} seconds")
+    duration = arguments.optional_number("duration", duration)
     if duration is not None and not 0 < duration < math.inf:
         raise PerfmonError("duration must be a number of seconds above 0, or None")
     if job is not None and hosts is not None:
@@ -106,6 +111,8 @@ def _open(
         raise PerfmonError("give only one of pid, user and everyone")
     if settings.pids and (job is not None or hosts is not None):
         raise PerfmonError("a PID means nothing on other nodes: leave out pid")
-    if hosts is not None and not isinstance(hosts, str):
-        hosts = ",".join(hosts)
+    if job is not None and not isinstance(job, Integral | str):
+        raise arguments.wrong("job", "a job's id", job)
+    listed = arguments.names("hosts", hosts)
+    hosts = None if listed is None else ",".join(listed)
     return open_live(settings, duration, None if job is None else str(job), hosts, in_child=True)

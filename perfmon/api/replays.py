@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
+from perfmon.api import arguments
 from perfmon.api.files import File, as_paths, refusing_bad_input
 from perfmon.errors import PerfmonError
 from perfmon.feeds.files import open_source
@@ -22,16 +23,17 @@ def replay(
     "2026-12-25T14:02". `columns` names those of a CSV log, as `--columns` does. A damaged stretch or a
     skipped line gives a warning, and a file that cannot be read a PerfmonError.
     """
+    start, columns = arguments.moment("start", start), arguments.names("columns", columns)
     with refusing_bad_input():
         source = open_source(as_paths(files), columns, lazily=start is None)
         return _snapshots(source, _position(source, start))
 
 
-def _position(source: Source, start: float | str | None) -> float | None:
+def _position(source: Source, start: str | None) -> float | None:
     if start is None:
         return None
     try:
-        return find_moment(start if isinstance(start, str) else f"{start:.3f}", *source.span())
+        return find_moment(start, *source.span())
     except ValueError as error:
         raise PerfmonError(f"start: {error}") from error
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from perfmon.api import arguments
 from perfmon.api.files import File, as_paths, refusing_bad_input
 from perfmon.errors import PerfmonError
 from perfmon.lessons.catalogue import file_or_lesson
@@ -42,16 +43,15 @@ def report(
     log, as `--columns` does. `start` and `end` choose a part, in seconds or as `--start` takes them.
     Raises PerfmonError.
     """
-    amounts = (flop, bytes, peak_flops, peak_bandwidth)
+    given = {"flop": flop, "bytes": bytes, "peak_flops": peak_flops, "peak_bandwidth": peak_bandwidth}
+    amounts = [arguments.optional_number(name, value) for name, value in given.items()]
+    columns = arguments.names("columns", columns)
+    start, end = arguments.moment("start", start), arguments.moment("end", end)
     if not all(amount is None or 0 < amount < math.inf for amount in amounts):
         raise PerfmonError("flop, bytes, peak_flops and peak_bandwidth must be above 0")
     with refusing_bad_input():
         paths = [file_or_lesson(path) for path in as_paths(files)]
-        document = inputs.evaluate(paths, columns=columns, start=_typed(start), end=_typed(end))
+        document = inputs.evaluate(paths, columns=columns, start=start, end=end)
         add_roofline(document, Given(*amounts))
         found: Report = json.loads(render_json(document), object_hook=Report)
     return found
-
-
-def _typed(time: float | str | None) -> str | None:
-    return f"{time:.3f}" if isinstance(time, int | float) else time

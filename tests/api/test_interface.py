@@ -1,6 +1,7 @@
 """The Python interface, used as a program would use it."""
 
 import asyncio
+import io
 import json
 import os
 import re
@@ -134,6 +135,20 @@ def test_a_program_that_never_closes_its_generator_still_exits():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
+        (lambda: perfmon.snapshot(interval="1"), "interval must be a number, not '1'"),
+        (lambda: perfmon.watch(None), "interval must be a number, not None"),
+        (lambda: perfmon.watch(duration="5m"), "duration must be a number"),
+        (lambda: perfmon.watch(duration=10**400), "duration is too large"),
+        (lambda: perfmon.watch(user=1000), "user must be a string"),
+        (lambda: perfmon.watch(hosts=[1, 2]), "hosts must be a string or several"),
+        (lambda: perfmon.watch(job=[4]), "job must be a job's id"),
+        (lambda: perfmon.report(None), "expected the path of a file, not None"),
+        (lambda: perfmon.report(["run", 3]), "expected the path of a file, not 3"),
+        (lambda: perfmon.report("a\0b"), "expected the path of a file"),
+        (lambda: perfmon.report("run", flop="4T"), "flop must be a number"),
+        (lambda: perfmon.report("run", end=[5]), "end must be a number"),
+        (lambda: perfmon.replay(io.BytesIO(b"")), "expected the path of a file"),
+        (lambda: perfmon.replay("run", columns=3), "columns must be a string or several"),
         (lambda: perfmon.watch(pid=4_194_000), "there is no process 4194000"),
         (lambda: perfmon.watch(pid=[]), "pid must be a process id"),
         (lambda: perfmon.watch(interval=0), "interval must be from 0.2"),
