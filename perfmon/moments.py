@@ -22,17 +22,13 @@ def full_time(wall: float) -> str:
 
 
 def iso_time(wall: float) -> str:
-    """For JSON and CSV, in UTC. A log with no dates gets none: its hours count on past 24."""
-    if wall < DATELESS_SECONDS:
-        minutes, milliseconds = divmod(round(max(wall, 0.0) * 1000), 60_000)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
-    date = datetime.fromtimestamp(min(wall, LAST_DATE), timezone.utc)
+    """For JSON and CSV, in UTC."""
+    date = datetime.fromtimestamp(min(max(wall, 0.0), LAST_DATE), timezone.utc)
     return date.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def from_iso_time(text: str) -> float:
-    offset = parse_offset(text)
-    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() if offset is None else offset
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
 
 
 def parse_offset(text: str) -> float | None:

@@ -60,6 +60,7 @@ class Stall:
             devices=tuple(device.id for device in self.devices),
             pids=self.pids,
             summary=f"{what}: {why}",
+            reason=why,
             evidence=tuple(line for line in evidence if line),
             advice=advice,
             lost_percent=round(100 * self.lost, 1),

@@ -52,9 +52,11 @@ def _loading_or_not(finding: Finding, loop: Times) -> Finding:
     if not has_loader:  # the loop may read its data by hand
         advice = f"If {name} loads data, move it into a DataLoader and {remedy}. If not, make it cheaper"
         return replace(finding, advice=advice)
+    reason = "the training loop itself is slow, not the loader"
     return replace(
         finding,
-        summary=f"{finding.summary.rpartition(': ')[0]}: the training loop itself is slow, not the loader",
+        summary=finding.summary.removesuffix(finding.reason or "") + reason,
+        reason=reason,
         advice=f"Make {name} cheaper, or run it less often; {NOT_WORKERS}",
         suggested_workers=None,
     )

@@ -4,13 +4,14 @@ import contextlib
 import os
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
+from datetime import date
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 from perfmon.errors import PerfmonError
-from perfmon.moments import DATELESS_SECONDS
+from perfmon.moments import DATELESS_SECONDS, LAST_DATE
 from perfmon.parsers.job_output import Line, make_line
 from perfmon.parsers.logs.base import LogReader
 from perfmon.parsers.logs.clock import timed_samples
@@ -81,7 +82,7 @@ class LogFile:
         rest = [make_line(0, text + "\n") for text in tail.replace("\r", "").split("\n")[1:-1]]
         samples = self._try_to_parse(head + rest)
         # With no dates in it, the tail only adds an interval or less for each of its lines.
-        if samples and samples[-1].wall > DATELESS_SECONDS and samples[-1].time - reached > len(rest):
+        if samples and samples[-1].time > DATELESS_SECONDS and samples[-1].time - reached > len(rest):
             return first, samples[-1].time
         return first, first + (reached - first) * size / sum(len(line.text) + 1 for line in head)
 
@@ -107,9 +108,15 @@ class LogFile:
         first = next((line for line in lines if line.text.strip()), None)
         if first is None:
             raise PerfmonError("the file is empty")
-        log = Log(chain([first], lines), self._columns, f"{self._node} " if self._node else "", self._format)
+        prefix, saved = f"{self._node} " if self._node else "", self._day_saved()
+        log = Log(chain([first], lines), self._columns, prefix, self._format, saved)
         self._format = log.format or self._format
-        return timed_samples(log.intervals(), self._node or self.path.stem, log.notes), log.notes
+        return timed_samples(log.intervals(), self._node or self.path.stem, log.notes, saved), log.notes
+
+    def _day_saved(self) -> date:
+        """Some archives and stores give every file the time 0."""
+        modified = self.path.stat().st_mtime
+        return date.fromtimestamp(modified) if DATELESS_SECONDS < modified < LAST_DATE else date.today()
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[TextIO]:

@@ -68,6 +68,7 @@ class Finding(View, frozen=True, kw_only=True):
     devices: tuple[str, ...] = ()
     pids: tuple[int, ...] = ()
     summary: str
+    reason: str | None = None  # of a stall or a hang: the part of the summary that says why
     evidence: tuple[str, ...] = ()
     advice: str
     lost_percent: float | None = None  # of the affected devices' time, lately

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from perfmon.errors import PerfmonError
 from perfmon.parsers.job_output import UnendedLine, unlabelled_lines
+from perfmon.parsers.logs.notes import Notes
 from perfmon.parsers.sheets import Line, Numbers, Sheet, key, read_sheet
 
 BATCH = "batch"
@@ -39,9 +40,9 @@ class EarRow:
     gpu_percents: tuple[float, ...]
 
 
-def parse_eacct(text: str) -> list[EarRow] | None:
+def parse_eacct(text: str, notes: Notes | None = None) -> list[EarRow] | None:
     """None if this is not eacct's output."""
-    sheet = read_sheet(text, _is_header) or _read_table(text)
+    sheet = read_sheet(text, _is_header, notes) or _read_table(text, notes or Notes())
     if sheet is None:
         return None
     if not sheet.lines:
@@ -60,11 +61,13 @@ def _is_header(keys: Sequence[str]) -> bool:
     return bool(names & {"jobid", "jobstep", "job"} and names & set(TIME) and names & set(POWER))
 
 
-def _read_table(text: str) -> Sheet | None:
+def _names(header: str) -> list[str]:
+    return _NAME.findall(" ".join(header[:1000].split()))
+
+
+def _read_table(text: str, notes: Notes) -> Sheet | None:
     lines = list(unlabelled_lines(text))
-    headers = (
-        _NAME.findall(" ".join(line.text[:1000].split())) for line in lines if "job" in line.text.lower()
-    )
+    headers = (_names(line.text) for line in lines if "job" in line.text.lower())
     names = next((names for names in headers if _is_header([key(name) for name in names])), None)
     if names is None:
         return None
@@ -84,6 +87,8 @@ def _read_table(text: str) -> Sheet | None:
             if len(cells) < len(needed):
                 raise PerfmonError(f"line {number} is cut short: expected eacct's {len(keys)} columns")
             rows.append(Line(number, dict(zip(keys, cells, strict=False))))
+        elif words and _names(line.text) != names:
+            notes.skip(line)
     return Sheet(dict(zip(keys, names, strict=True)), rows)
 
 

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 
 from perfmon.errors import PerfmonError
 from perfmon.parsers.ipm import MOST_TEXT, Call, Profile, figure_of
+from perfmon.parsers.job_output import Line, split_label
+from perfmon.parsers.logs.notes import Notes
+from perfmon.parsers.tables import is_blank
 from perfmon.units import GIB
 
 _OPENING = re.compile(r"##IPMv(\d+)[\d.]*", re.I)
@@ -17,7 +20,7 @@ _CALL = re.compile(r"(\w+) (\d\S*) (\d\S*) \d\S*")
 _OLD_CALL = re.compile(r"(MPI_\w+) (\d\S*) (\d\S*) \d\S* \d\S*", re.I)
 
 
-def parse_banner(text: str) -> Profile | None:
+def parse_banner(text: str, notes: Notes | None = None) -> Profile | None:
     """None if there is no banner in `text`, which may be a job's whole output."""
     openings = list(_OPENING.finditer(text))
     if not openings:
@@ -25,7 +28,9 @@ def parse_banner(text: str) -> Profile | None:
     if len(openings) > 1:
         raise PerfmonError(f"holds {len(openings)} IPM banners; expected one run in each file")
     banner = _Banner(is_old=openings[0][1] == "0")
-    banner.read(text[openings[0].end() :].splitlines()[1:])
+    following = text[openings[0].end() :].splitlines()[1:]
+    first = text.count("\n", 0, openings[0].end()) + 2
+    banner.read((Line(number, raw) for number, raw in enumerate(following, first)), notes or Notes())
     if not banner.is_whole():
         version = openings[0][0][len("##IPMv") :][:10]
         raise PerfmonError(
@@ -44,9 +49,10 @@ class _Banner:
         self._regions = 0
         self._closed = False
 
-    def read(self, lines: Iterable[str]) -> None:
+    def read(self, lines: Iterable[Line], notes: Notes) -> None:
+        """Other output in the midst of the banner is counted in `notes`, since it may have spoilt a line."""
         for raw in lines:
-            _, mark, rest = raw[:MOST_TEXT].partition("#")  # after any label of srun's
+            _, mark, rest = raw.text[:MOST_TEXT].partition("#")  # after any label of srun's
             line = " ".join(rest.split())
             is_region = line.partition(":")[0].strip().lower() == "region"
             # IPM 0.98 closes its summary, and may go on with a first region that is the whole run.
@@ -58,6 +64,10 @@ class _Banner:
                     return
             elif mark and not self._closed:
                 self._read_line(line)
+                if line.startswith("MPI_") and line.split()[0] not in self._profile.calls:
+                    notes.skip(raw)
+            elif not self._closed and not is_blank(split_label(raw)[1].text):
+                notes.skip(raw)
 
     def _read_line(self, line: str) -> None:
         profile = self._profile

@@ -8,9 +8,12 @@ from perfmon.errors import PerfmonError
 from perfmon.parsers.timestamps import parse_time
 from perfmon.parsers.values import without_colours
 
-# "3: " from srun -l, "[1,3]<stdout>:" from mpirun --tag-output, and "gpu01: " from pdsh and clush.
 _LABEL = re.compile(
-    r"\"? {0,5}(\d{1,6}):(?: |$)|\[[^\s,]{1,60},(\d{1,6})\]<std(?:out|err)>: ?|([A-Za-z][\w.-]{0,62}): "
+    r"\"? {0,5}(\d{1,6}):(?: |$)"  # srun -l
+    r"|\[[^\s,]{1,60},(\d{1,6})\]<std(?:out|err)>: ?"  # mpirun --tag-output
+    r"|\[(?:default|rank)(\d{1,6})\]: ?"  # torchrun --tee
+    r"|\[(\d{1,6})\](?: |$)(?![^|]{1,80}\| *\S+ ?['°]C)"  # mpiexec -l, and not a row of gpustat's
+    r"|([A-Za-z][\w.-]{0,62}): "  # pdsh and clush
 )
 
 
@@ -44,7 +47,7 @@ def split_label(line: Line) -> tuple[str | None, Line]:
     if label is None:
         return None, line
     quote = '"' if label[0].startswith('"') else ""  # of a spreadsheet's first cell
-    return label[1] or label[2] or label[3], type(line)(line.number, quote + line.text[label.end() :])
+    return label[label.lastindex or 0], type(line)(line.number, quote + line.text[label.end() :])
 
 
 def unlabelled_lines(text: str) -> Iterator[Line]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfmon.errors import PerfmonError
+from perfmon.parsers.logs.notes import Flaw, Notes
 from perfmon.parsers.sheets import Line, Numbers, Sheet, key, read_sheet
 
 SECONDS_IN = {"sec": 1.0, "s": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6}
@@ -32,15 +33,17 @@ class SectionReport:
     samples_per_second: float | None
 
 
-def parse_sections(text: str) -> SectionReport | None:
+def parse_sections(text: str, notes: Notes | None = None) -> SectionReport | None:
     """None if this is no section report."""
-    sheet = read_sheet(text, lambda keys: "sectionid" in keys and "sectiontype" in keys)
+    sheet = read_sheet(text, lambda keys: "sectionid" in keys and "sectiontype" in keys, notes)
     if sheet is None:
         return None
     columns = _Columns(sheet)
     ends = [line for line in sheet.lines if key(line.text("sectiontype")) in ("end2end", "endtoend")]
-    # A row with neither id nor type is a spreadsheet's total.
     lines = [line for line in sheet.lines if line not in ends[:2] and line.text("sectiontype")]
+    for line in sheet.lines:
+        if notes and not line.text("sectiontype"):  # such as a spreadsheet's total
+            notes.count(Flaw.SKIPPED, line.number, "it has no section_type")
     if not ends:
         raise PerfmonError("cut short: expected an End2End row at the end of the section report")
     if len(ends) > 1:

@@ -10,7 +10,8 @@ from itertools import islice
 
 from perfmon.errors import PerfmonError
 from perfmon.parsers import job_output
-from perfmon.parsers.tables import MISSING, Header, find_header, split
+from perfmon.parsers.logs.notes import Notes
+from perfmon.parsers.tables import MISSING, Header, find_header, is_blank, split
 from perfmon.text import clip
 
 HEADER_WITHIN_LINES = 10_000
@@ -47,23 +48,37 @@ class Sheet:
     lines: list[Line]
 
 
-def read_sheet(text: str, is_header: Callable[[Sequence[str]], bool]) -> Sheet | None:
-    """The table under the first line whose keys satisfy `is_header`, or None if there is no such line."""
+def read_sheet(
+    text: str, is_header: Callable[[Sequence[str]], bool], notes: Notes | None = None
+) -> Sheet | None:
+    """The table under the first line whose keys satisfy `is_header`, or None if there is no such line.
+
+    The file's other lines are counted in `notes`.
+    """
     lines = job_output.unlabelled_lines(text)
+    above: list[job_output.Line] = []
     for line in islice(lines, HEADER_WITHIN_LINES):
-        if line.text[:1].isdigit():
-            continue  # a row, and the usual line of a file that is none of ours
-        if header := find_header(line, key, lambda keys: len(keys) > 1 and is_header(keys)):
-            names = dict(zip(header.columns, split(line.text, header.delimiter), strict=False))
-            return Sheet(names, list(_rows(header, _with_quoted_line_ends(lines))))
+        is_row = line.text[:1].isdigit()  # as is the usual line of a file that is none of ours
+        header = None if is_row else find_header(line, key, lambda keys: len(keys) > 1 and is_header(keys))
+        if header is None:
+            above.append(line)
+            continue
+        notes = notes or Notes()
+        for skipped in above:
+            if not is_blank(skipped.text):
+                notes.skip(skipped)
+        names = dict(zip(header.columns, split(line.text, header.delimiter), strict=False))
+        return Sheet(names, list(_rows(header, _with_quoted_line_ends(lines), notes)))
     return None
 
 
-def _rows(header: Header, lines: Iterable[job_output.Line]) -> Iterator[Line]:
+def _rows(header: Header, lines: Iterable[job_output.Line], notes: Notes) -> Iterator[Line]:
     """A line with no figure in it is a note, a header again or a job's own output."""
     for line in lines:
         filled = [cell for cell in split(line.text, header.delimiter) if cell]
         if not any(_marks(_bare(cell)) and re.search(r"\d", cell) for cell in filled):
+            if not is_blank(line.text) and not set(map(key, filled)) <= set(header.columns):
+                notes.skip(line)
             continue
         cells = header.cells(line)
         if isinstance(line, job_output.UnendedLine) and len(cells) < len(set(header.columns) - {""}):
@@ -72,6 +87,8 @@ def _rows(header: Header, lines: Iterable[job_output.Line]) -> Iterator[Line]:
             )
         if len(filled) > 1 and key(filled[0]) not in SUMMARY_ROWS:
             yield Line(line.number, dict.fromkeys(header.columns, "") | cells)
+        else:
+            notes.skip(line)
 
 
 def _with_quoted_line_ends(lines: Iterator[job_output.Line]) -> Iterator[job_output.Line]:

@@ -14,15 +14,17 @@ from perfmon.feeds.vendor_logs import FOREIGN, LogFile
 from perfmon.parsers.eacct import parse_eacct
 from perfmon.parsers.ipm import LOG_TOO_LARGE, MAX_LOG_BYTES, parse_log
 from perfmon.parsers.ipm_banner import parse_banner
+from perfmon.parsers.logs.notes import Notes
 from perfmon.parsers.sambatune import parse_sections
 from perfmon.parsers.times import parse_times
 from perfmon.recording.reader import is_recording
 from perfmon.recording.source import Source
-from perfmon.reports.document import Document, Row
+from perfmon.reports.document import Document, Facts, Row
 from perfmon.reports.readers.eacct import describe_accounting
 from perfmon.reports.readers.ipm import describe_profile
 from perfmon.reports.readers.sambatune import describe_sections
 from perfmon.reports.readers.times import describe_times
+from perfmon.reports.recorded.cautions import CAUTION
 from perfmon.reports.recorded.evaluation import Evaluation
 from perfmon.reports.recorded.timeline import series_rows
 from perfmon.samples import Sample
@@ -147,13 +149,21 @@ def _recognise(file: BinaryIO, path: Path) -> Document | None:
         raise PerfmonError(f"not UTF-8 text; {EXPECTED}")
     if len(data) > TEXT_LIMIT:
         return None
-    if profile := parse_banner(text):
-        return describe_profile(profile, name)
-    if sections := parse_sections(text):
-        return describe_sections(sections, name)
-    if steps := parse_eacct(text):
-        return describe_accounting(steps, name)
+    notes = Notes()
+    if profile := parse_banner(text, notes):
+        return _with_note(describe_profile(profile, name), notes)
+    if sections := parse_sections(text, notes):
+        return _with_note(describe_sections(sections, name), notes)
+    if steps := parse_eacct(text, notes):
+        return _with_note(describe_accounting(steps, name), notes)
     return _read_times(text, path)
+
+
+def _with_note(document: Document, notes: Notes) -> Document:
+    if note := notes.text():
+        document.blocks.insert(0, Facts(CAUTION, [(CAUTION, note)]))
+        document.data["notes"] = [note]
+    return document
 
 
 def _read_times(text: str, path: Path) -> Document | None:

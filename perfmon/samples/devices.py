@@ -105,6 +105,7 @@ BRAKES = frozenset({"hardware-slowdown", "software-thermal", "hardware-thermal",
 class Gpus(Reading, frozen=True, tag="gpus"):
     gpus: tuple[Gpu, ...]
     driver: str | None = None
+    seconds: float | None = None  # in a vendor's log, the interval that the reading stands for
 
 
 class GpuDetail(Record, frozen=True):

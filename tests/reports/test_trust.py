@@ -43,7 +43,7 @@ def test_a_cause_is_not_blamed_for_the_idle_time_before_the_job_began(record):
         return [Gpus((gpu(percent=percent, pid=10 if second > 200 else None),))]
 
     summary = data("report", record(readings, range(301)))["summary"]
-    assert summary.startswith("GPU 0 is idle 77% of the time; one cause (10%): ")
+    assert summary.startswith("GPU 0 is idle 77% of the time: ")
 
 
 @pytest.mark.parametrize(

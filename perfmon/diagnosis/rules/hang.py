@@ -91,8 +91,10 @@ def _is_about(claim: Claim, places: set[tuple[str, str]]) -> bool:
 def _suspected(claim: Claim) -> Claim:
     if claim.finding.cause in PERIODIC:
         return claim
-    summary = f"{claim.finding.summary}, and it may be hung"
-    return replace(claim, finding=msgspec.structs.replace(claim.finding, summary=summary))
+    finding, doubt = claim.finding, ", and it may be hung"
+    reason = finding.reason and finding.reason + doubt
+    doubtful = msgspec.structs.replace(finding, summary=finding.summary + doubt, reason=reason)
+    return replace(claim, finding=doubtful)
 
 
 def _no_work(ranks: Sequence[Rank], still: float) -> str:
@@ -118,6 +120,7 @@ def _claim(key: Hashable, ranks: Sequence[Rank], reason: Reason, still: float) -
         devices=tuple(rank.device.id for rank in reason.stuck),
         pids=reason.pids,
         summary=f"The job is hung: {reason.why}",
+        reason=reason.why,
         evidence=(_no_work(ranks, still), *reason.evidence),
         advice=reason.advice,
         lost_percent=100.0,

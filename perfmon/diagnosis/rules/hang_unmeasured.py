@@ -38,6 +38,7 @@ class UnmeasuredHang:
             devices=tuple(device.id for device in devices),
             pids=(trainer.pid, *(worker.pid for worker in trainer.family.workers)),
             summary=f"The job is hung: {_WHY[state]}",
+            reason=_WHY[state],
             evidence=(f"no step for {node.now - since:.0f} s", f"{label}: judged from the processes alone"),
             advice="Run perfmon stacks before you end it, to see where",
             lost_percent=100.0,

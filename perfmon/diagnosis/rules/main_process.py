@@ -116,7 +116,7 @@ def host_stall(stall: Stall, case: Case | None, looking: bool) -> Finding:
         seen = _what_is_ruled_out(case)
         advice = LOOK_AT_STACK
     pause = stall.devices[0].activity.pause if stall.devices and stall.one_pause else None
-    length = f"one pause, {pause.seconds:.0f} s so far" if pause else None
+    length = f"one pause of {pause.seconds:.0f} s" if pause else None
     return stall.finding(Cause.HOST_STALL, "waiting for the host", [length, stall.host_cores(), seen], advice)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import partial
 from typing import ClassVar
 
@@ -10,10 +11,12 @@ from perfmon.errors import PerfmonError
 from perfmon.parsers.job_output import Line
 from perfmon.parsers.logs.intervals import Group, Interval, Moment, NumberedRows, UnnumberedRows
 from perfmon.parsers.logs.notes import Notes
+from perfmon.parsers.logs.stamps import lacks_year, stamp_time
 from perfmon.parsers.timestamps import has_seconds, is_date_line, is_day, line_time
 from perfmon.samples.devices import Gpu, Gpus, Tile, Tiles
 
 MAX_NODES = 4096
+NO_YEAR = "its dates have no year, which is taken from the file's modification time"
 
 
 @dataclass
@@ -21,6 +24,7 @@ class Results:
     """What has been read of one file in one format."""
 
     columns: Sequence[str] | None = None  # the user's names for a table's columns
+    saved: date = field(default_factory=date.today)  # when the file was last written
     intervals: list[Interval] = field(default_factory=list)  # until they are taken
     notes: Notes = field(default_factory=Notes)
 
@@ -35,6 +39,7 @@ class LogReader:
     seconds: ClassVar[float] = 1.0  # the interval of a log with no times
     # A file is in the first format to give this many intervals. One that jobs print in passing needs more.
     convincing: ClassVar[int] = 3
+    prints_its_date: ClassVar[bool] = False  # which is then truer than a time before each line
     takes_columns: ClassVar[bool] = False  # whether the user may name its columns
 
     def __init__(self, log: "NodeLog") -> None:
@@ -43,6 +48,10 @@ class LogReader:
     def read(self, line: Line) -> bool:
         """Give `self.log` what the line holds. False if the line is not of this format."""
         raise NotImplementedError
+
+    def has_learnt(self) -> bool:
+        """Whether a line that it did not take has told it how to read later ones."""
+        return False
 
     def finish(self) -> None:
         """At the end of the file."""
@@ -58,6 +67,8 @@ class NodeLog:
         self._kind, self._results = kind, results
         self._numbered: dict[str | None, NumberedRows] = {}  # by the host that the rows name
         self._unnumbered: dict[str | None, UnnumberedRows] = {}
+        self.stamp: Line | None = None  # the time before the line that is being read
+        self._last_stamp: Line | None = None  # of the latest line that had one and was read
         self._day = ""
         self._date: Line | None = None  # the latest date line
         self._dated: dict[str | None, Line] = {}  # the date line that each host has used up
@@ -78,6 +89,8 @@ class NodeLog:
         if rows is None:
             self._check_room(self._unnumbered)
             rows = self._unnumbered[host] = UnnumberedRows(partial(self._deliver, host), self.notes)
+        if time is None and (stamp := self._current_stamp()):
+            time = self._time_of(stamp)  # `echo "$(date) $rows"` stamps only the first of them
         is_own = time is not None
         rows.add(gpu, Moment(line.number, time if is_own else self._take_date(host), is_own))
 
@@ -95,6 +108,10 @@ class NodeLog:
         self._results.intervals.append(
             Interval(reading, time, seconds, host or self.node, damaged_line, line.number, self._kind.tool)
         )
+
+    def keep_stamp(self) -> None:
+        """The line under way was of the format, so its time may be that of the rows that follow."""
+        self._last_stamp = self.stamp
 
     def devices(self, host: str | None = None) -> dict[str, Gpu | Tile]:
         """Those of the interval under way, by id. A reader may amend them as later lines tell more."""
@@ -123,7 +140,7 @@ class NodeLog:
 
     def set_date(self, line: Line) -> None:
         self.saw_header()
-        self._date = line
+        self._date, self._last_stamp = line, None
 
     def take_date_from(self, other: "NodeLog") -> None:
         self._day, self._date = other._day, other._date
@@ -138,20 +155,31 @@ class NodeLog:
                 unnumbered.finish()
 
     def _take_date(self, host: str | None) -> float | None:
-        """The time of the latest date line, for the first of a host's rows after it."""
-        date = self._date
-        if date is None or self._dated.get(host) is date:
+        """The time of the latest stamp or date line, for the first of a host's rows from there on."""
+        stamp = self._current_stamp()
+        line = stamp or self._date
+        if line is None or self._dated.get(host) is line:
             return None
-        earlier, self._dated[host] = self._dated.get(host), date
+        earlier, self._dated[host] = self._dated.get(host), line
+        if stamp:
+            return self._time_of(stamp)
         try:
-            if earlier and earlier.text == date.text and not has_seconds(date.text):
-                raise PerfmonError(f"two intervals are dated '{date.text.strip()}'; print the seconds too")
-            time = line_time(date.text, self._day)
+            if earlier and earlier.text == line.text and not has_seconds(line.text):
+                raise PerfmonError(f"two intervals are dated '{line.text.strip()}'; print the seconds too")
+            time = line_time(line.text, self._day)
         except PerfmonError as error:
-            raise PerfmonError(f"line {date.number}: {error}") from error
+            raise PerfmonError(f"line {line.number}: {error}") from error
         if time is not None and host in self._numbered:
             self._numbered[host].end_if_long_before(time)
         return time
+
+    def _current_stamp(self) -> Line | None:
+        return None if self._date and self._kind.prints_its_date else self.stamp or self._last_stamp
+
+    def _time_of(self, stamp: Line) -> float | None:
+        if lacks_year(stamp):
+            self.notes.remark(NO_YEAR)
+        return stamp_time(stamp, self._results.saved)
 
     def _deliver(self, host: str | None, group: Group) -> None:
         seconds = self._kind.seconds

@@ -1,7 +1,9 @@
 """Makes samples of a log's intervals, on a clock that never steps back."""
 
+import dataclasses
 import heapq
 from collections.abc import Iterable, Iterator
+from datetime import date, datetime
 from itertools import count
 
 from msgspec.structs import replace
@@ -19,21 +21,24 @@ BURST_SECONDS, MOST_WRITERS = 0.25, 32
 SEVERAL_WRITERS = (
     "the same GPUs come several times at once, so it may mix several nodes: label them with srun -l"
 )
-WRAP_SECONDS = 3000  # a clock with no date wraps each day or, as a spreadsheet shows it, each hour
+HOUR, DAY = 3600, 86_400
 # Tasks' output arrives in blocks, so the rows of several nodes are sorted this far ahead.
 SORTED_ROWS = 40_000
 OUT_OF_ORDER = "its rows are not in the order of their times; sort them by time, or give each {} its own file"
 
 
-def timed_samples(intervals: Iterable[Interval], name: str, notes: Notes) -> Iterator[Sample]:
-    """Each interval's reading, then its Tick. `name` is the node of the rows that name none."""
+def timed_samples(intervals: Iterable[Interval], name: str, notes: Notes, saved: date) -> Iterator[Sample]:
+    """Each interval's reading, then its Tick.
+
+    `name` is the node of the rows that name none, and `saved` the day of those that have no date.
+    """
     clocks: dict[str | None, _NodeClock] = {}
     queue = _Queue()
     heard: set[str | None] = set()  # the nodes in the latest rows
     rows = 0
     for interval in intervals:
         if interval.node not in clocks:
-            clocks[interval.node] = _NodeClock(interval.node or name, notes)
+            clocks[interval.node] = _NodeClock(interval.node or name, notes, saved)
         samples = clocks[interval.node].advance(interval)
         if len(clocks) == 1 and interval.node is None:
             yield from samples
@@ -79,23 +84,28 @@ class _Queue:
 
 
 class _NodeClock:
-    """Where the log's clock steps back or wraps, time goes on by one interval and only `wall` steps.
+    """Where the log's clock steps back, time goes on by one interval and only `wall` steps.
 
     It stays one interval behind, since an interval's length is judged from the steps on both sides of it.
     """
 
-    def __init__(self, node: str, notes: Notes) -> None:
+    def __init__(self, node: str, notes: Notes, saved: date) -> None:
         self._node, self._notes = node, notes
+        self._no_date = f"it has no date, so {saved} is taken from the file's modification time"
+        self._midnight = datetime(saved.year, saved.month, saved.day).timestamp()
+        self._wrapped = 0.0  # what a clock with no date has lost by starting again
         self._held: Interval | None = None
         self._time: float | None = None
         self._wall = 0.0
         self._behind: float | None = None  # the step to the held interval
         self._seconds: float | None = None  # the usual step
-        self._steps = self._bursts = 0
+        self._steps = self._bursts = self._times_read = 0
+        self._last_read = 0.0
         self._devices: dict[str, str] = {}  # the names of all so far, by id
 
     def advance(self, following: Interval | None) -> list[Sample]:
         """Hold the next interval, and give the samples of the one before."""
+        following = following and self._unwrapped(following)
         interval, self._held = self._held, following
         if interval is None:
             return []
@@ -107,14 +117,35 @@ class _NodeClock:
             self._check_devices(interval)  # the last one may just have been cut short
         elif self._bursts > 1 and self._bursts * MOST_WRITERS > self._steps:
             self._notes.remark(SEVERAL_WRITERS)
+        elif self._time is not None and self._times_read < 2:
+            self._notes.remark(
+                f"its readings have no times, and are taken to be {interval.seconds:g} s apart"
+            )
         steps = [step for step in (self._behind, ahead, self._seconds) if step and step > 0]
         seconds = next((step for step in steps if step < GAP_FACTOR * min(steps[:2])), interval.seconds)
         time = self._move(interval.time, seconds)
         self._behind, self._seconds = ahead, seconds
         return self._samples(interval, time, seconds)
 
+    def _unwrapped(self, interval: Interval) -> Interval:
+        """A clock with no date goes on into the next day or, if it shows no hours, into the next hour."""
+        if interval.time is None:
+            return interval
+        self._times_read += 1
+        last, self._last_read = self._last_read, interval.time
+        if max(last, interval.time) >= DATELESS_SECONDS:
+            return interval
+        period = HOUR if last < HOUR else DAY
+        if last < period and last - interval.time > period / 2:
+            self._wrapped += period
+        return (
+            dataclasses.replace(interval, time=interval.time + self._wrapped) if self._wrapped else interval
+        )
+
     def _move(self, written: float | None, seconds: float) -> float:
         if self._time is None:
+            if written is None and self._held and (self._held.time or 0) >= DATELESS_SECONDS:
+                written = (self._held.time or 0) - seconds  # the loop prints its date last
             self._time = written or seconds  # a reading ends its interval, and time 0 means no tick yet
             self._wall = self._time if written is None else written
         elif written is None:
@@ -130,8 +161,10 @@ class _NodeClock:
 
     def _samples(self, interval: Interval, time: float, seconds: float) -> list[Sample]:
         reading, node, wall = interval.reading, self._node, self._wall
-        if isinstance(reading, Tiles):
-            reading = replace(reading, seconds=seconds)
+        if wall < DATELESS_SECONDS:
+            wall += self._midnight
+            self._notes.remark(self._no_date)
+        reading = replace(reading, seconds=seconds)
         samples = [
             Sample(node, interval.tool, time, wall, reading),
             Sample(node, "clock", time, wall, Tick(seconds)),
@@ -151,9 +184,7 @@ class _NodeClock:
             raise PerfmonError("its times run backwards; put the oldest rows first")
         if set(_device_ids(interval.reading)).isdisjoint(_device_ids(following.reading)):
             raise PerfmonError(f"line {following.line}: {OUT_OF_ORDER.format('device')}")
-        is_wrap = (following.time or 0) < DATELESS_SECONDS and step < -WRAP_SECONDS
-        if not is_wrap:
-            self._notes.count(Flaw.CLOCK_BACK, following.line)
+        self._notes.count(Flaw.CLOCK_BACK, following.line)
 
     def _check_devices(self, interval: Interval) -> None:
         reading = interval.reading

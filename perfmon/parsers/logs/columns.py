@@ -15,9 +15,12 @@ _MEMORY = r"(?:mem|memory|vram|fb)"
 _UTILISATION = r"(?:util|utili[sz]ation|usage|use|load|busy)"
 # Names that people give to columns, in lower case and with nothing but letters.
 _OWN_NAMES = {
-    "timestamp": r"timestamp|datetime|ts|(unix|epoch|wall)time(stamp)?|time(stamp)?(utc|iso|unix|epoch)",
+    "timestamp": (
+        r"timestamp|datetime|ts|(unix|epoch|wall|utc|iso|local|sample)(time(stamp)?|ts)"
+        r"|(time(stamp)?|ts|datetime)(utc|iso|unix|epoch|local)"
+    ),
     "date": r"date|day",
-    "time": r"time|t|clock|elapsed(time)?|timeelapsed|seconds|secs?",
+    "time": r"time|t|clock|elapsed(time)?|timeelapsed|seconds|secs?|elapsed(seconds|secs)|timeseconds",
     "host": r"host(name)?|node(name)?|machine|server",
     "index": rf"{_GPU}(index|idx|id|no|num|number)|gpu|device|card",
     "uuid": rf"{_GPU}uuid",

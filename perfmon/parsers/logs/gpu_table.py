@@ -10,6 +10,7 @@ from perfmon.parsers.logs.base import LogReader, NodeLog
 from perfmon.parsers.logs.columns import UNKNOWN
 from perfmon.parsers.logs.layout import Layout, NotARow
 from perfmon.parsers.logs.notes import Flaw
+from perfmon.parsers.logs.spaced import SPACE, spaced_cells
 from perfmon.parsers.nvidia_smi import FIGURES
 from perfmon.parsers.tables import DELIMITERS, find_header, is_blank, raw_cells, split, wrong_width
 from perfmon.parsers.timestamps import UnclearTime
@@ -17,7 +18,7 @@ from perfmon.samples.devices import Gpu
 
 # How a header or a row starts, where a tool was started again after another had stopped in mid-line.
 _RESTART = re.compile(r"(?<=.)(timestamp,|index,|# ?(gpu|Date|Time) |\d{4}/\d\d/\d\d \d\d:)")
-_VALUE = re.compile(rf'(^|[{DELIMITERS}])[ "]*\d+\b|": ')  # a figure as a cell, or JSON
+_VALUE = re.compile(rf'(^|[{DELIMITERS}])[ "]*\d+\b|": |\d:\d\d:\d\d')  # a figure as a cell, JSON or a time
 
 
 class Table(NamedTuple):
@@ -36,6 +37,7 @@ class GpuTable(LogReader):
         self._header = ""  # as written
         self._earlier: Table | None = None  # still in force until a row shows that a header was one
         self._fractions = self._percents = False
+        self._last_row = 0  # its line
 
     def column(self, heading: str) -> str:
         """The name that nvidia-smi has for a column (see `layout.FIGURES`), or IGNORED, or UNKNOWN."""
@@ -50,6 +52,8 @@ class GpuTable(LogReader):
         return gpu
 
     def cells(self, text: str, table: Table) -> list[str]:
+        if table.delimiter == SPACE:
+            return spaced_cells(text, table.layout.fields)
         return raw_cells(text, table.delimiter)
 
     def find_table(self, line: Line) -> Table | None:
@@ -115,6 +119,8 @@ class GpuTable(LogReader):
     def _read_row(self, table: Table, line: Line) -> bool:
         layout = table.layout
         cells = self.cells(line.text, table)
+        if len(cells) == layout.width - 1:
+            cells = self._with_time(layout, line, cells)
         if len(cells) != layout.width and not self._has_empty_surplus(line, cells, layout.width):
             return False
         if isinstance(line, UnendedLine) and layout.ends_early(cells):
@@ -130,7 +136,12 @@ class GpuTable(LogReader):
             raise PerfmonError(f"line {line.number}: {error}") from error
         if not layout.last_rows:
             self._note_columns(layout, cells)
+        elif layout.lost_its_unit(cells):
+            self.log.notes.count(Flaw.CUT, line.number, line.text)
+            layout.last_rows.clear()  # should the rows that follow have none either, they are whole
+            return True
         layout.last_rows.append(cells)
+        self._last_row = line.number
         host = layout.host(cells)
         for gpu in gpus:
             if layout.is_numbered:
@@ -138,6 +149,18 @@ class GpuTable(LogReader):
             else:
                 self.log.add_unnumbered(line, gpu, time, host)
         return True
+
+    def _with_time(self, layout: Layout, line: Line, cells: list[str]) -> list[str]:
+        """In a loop, `echo "$(date),$rows"` gives a time only to the first GPU's row."""
+        if layout.fields[0] not in ("timestamp", "time") or not cells or layout.may_be_time(cells[0]):
+            return cells
+        if self.log.stamp:
+            return [self.log.stamp.text, *cells]
+        follows_row = layout.last_rows and line.number == self._last_row + 1
+        if not follows_row or isinstance(line, UnendedLine):
+            return cells
+        whole = [layout.last_rows[-1][0], *cells]
+        return cells if any(figures.read(whole)[1] for figures in layout.figures.values()) else whole
 
     def _has_empty_surplus(self, line: Line, cells: Sequence[str], width: int) -> bool:
         if len(cells) > width and not "".join(cells[width:]).strip():

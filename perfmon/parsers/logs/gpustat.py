@@ -23,6 +23,7 @@ _PROCESS = re.compile(r"(?:[^\s:/]+:)?([^\s:]*)/(\d+)\((\w+|\?)M\)")
 class Gpustat(LogReader):
     tool = "gpustat"
     convincing = 20
+    prints_its_date = True
 
     def __init__(self, log: NodeLog) -> None:
         super().__init__(log)

@@ -28,6 +28,7 @@ BYTES_IN = {"b": 1, "kb": 1024, "kib": 1024, "mb": MIB, "mib": MIB, "gb": GIB, "
 SECONDS_IN = {"ms": 1e-3, "min": 60.0}
 
 _SECONDS = re.compile(r" *\d{1,20}([.,]\d+)? ?s? *")
+_TIME_OR_ITS_START = re.compile(r"\W*(\d{4}[-/.]\d\d?[-/.]|\d{8}|.*\d:\d\d:\d\d(?!\.\d$))")
 _SUFFIX = re.compile(r"[^\d.,]*$")
 _NO_FIGURE = re.compile(r"\[.*\]|err!|not supported|unknown error|insufficient permissions|.*gpu is lost.*")
 
@@ -226,6 +227,19 @@ class Layout:
         if not words(name) or " " in name or len(self._positions) >= MOST_INDEX:
             raise NotARow(f"'{name[:40]}' is not the name of a GPU")
         return self._positions.setdefault(name, len(self._positions))
+
+    def may_be_time(self, cell: str) -> bool:
+        """Whether a row that lacks a cell starts with a time, and so lacks another."""
+        if self._counts_seconds:
+            return True  # a count could be any figure
+        return bool(_TIME_OR_ITS_START.match(cell))
+
+    def lost_its_unit(self, cells: Sequence[str]) -> bool:
+        """Whether the last cell is a bare number, after rows in which it had a unit."""
+        last, before = cells[self.width - 1], self.last_rows[-1][self.width - 1]
+        if last[-1:] == before[-1:] or before[-1:].isdigit() or not last.strip()[-1:].isdigit():
+            return False
+        return len(self.last_rows) > 1 and self.ends_early(cells) and bool(_suffix(before))
 
     def ends_early(self, cells: Sequence[str]) -> bool:
         """Whether the last cell lacks the unit, or the digits, that it had in the rows before."""

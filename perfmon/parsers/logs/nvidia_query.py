@@ -10,6 +10,8 @@ from perfmon.parsers.logs.columns import UNKNOWN, column_name, named_columns
 from perfmon.parsers.logs.gpu_table import GpuTable, Table
 from perfmon.parsers.logs.headerless import NVIDIA_TIMESTAMP, guess_columns
 from perfmon.parsers.logs.layout import Layout
+from perfmon.parsers.logs.nvidia_monitors import monitor_header
+from perfmon.parsers.logs.spaced import SPACE, spaced_cells, spaced_headings, spaced_words
 from perfmon.parsers.nvidia_smi import FIGURES, field_name
 from perfmon.parsers.tables import DELIMITERS, is_blank, split
 from perfmon.parsers.values import number
@@ -19,6 +21,7 @@ PROCESS_LIST = "it lists processes, as --query-compute-apps does; log the GPUs w
 
 _QUERY = re.compile(r"""--query-gpu[= ]["']?([\w.,]+)""")
 _SHELL = re.compile(r"^\++ |--query-gpu|=|\$ ")  # in a command that names the fields, and in no header
+_MAY_BE_SPACED_HEADER = re.compile(r"[# ]*[A-Za-z][\w .%°/()\[\]-]{4,500}(?<![.])")
 _STARTS_WITH_DIGIT = re.compile(rf"(^|[{DELIMITERS}])[\s\"]*\d")
 
 
@@ -49,8 +52,11 @@ class NvidiaQuery(GpuTable):
 
     def find_table(self, line: Line) -> Table | None:
         table = super().find_table(line)
-        if table is None:
-            return None
+        if table is None or table.layout.width == 1:
+            if spaced := self._spaced_table(line):
+                return spaced
+            if table is None:
+                return None
         if "used_gpu_memory" in map(field_name, table.layout.headings):
             self.log.notes.refusal = PROCESS_LIST
             return None
@@ -61,8 +67,30 @@ class NvidiaQuery(GpuTable):
         self._has_table = True
         return table
 
+    def _spaced_table(self, line: Line) -> Table | None:
+        """Any line of words could be its header, so it must name a GPU's utilisation, and little else."""
+        text = line.text
+        has_other_table = self._has_table and self._table and self._table.delimiter != SPACE
+        if has_other_table or self.log.columns or not _MAY_BE_SPACED_HEADER.fullmatch(text):
+            return None
+        if monitor_header(line) or "sclk" in text.lower():  # those of dmon, pmon and rocm-smi
+            return None
+        choices = (spaced_words(text), spaced_headings(text))
+        headings = min(choices, key=lambda names: [*map(column_name, names)].count(UNKNOWN))
+        fields = [column_name(heading) for heading in headings]
+        is_title = len(fields) < 3 and {"timestamp", "time"}.isdisjoint(fields)
+        if "utilization.gpu" not in fields or is_title or 3 * fields.count(UNKNOWN) >= len(fields):
+            return None
+        if "gpu" not in text.lower() and "memory.used" not in fields:
+            return None
+        return Table(SPACE, Layout(fields, headings, self.vendor))
+
+    def has_learnt(self) -> bool:
+        return bool(self._queried)
+
     def read(self, line: Line) -> bool:
         if super().read(line):
+            self._has_table = self._has_table or bool(self._table and self._table.layout.last_rows)
             return True
         if query := _QUERY.search(line.text):
             self._queried = query[1].split(",")
@@ -87,6 +115,8 @@ class NvidiaQuery(GpuTable):
         """A name with no unit takes that of the file's own heading."""
         fields, delimiter = named_columns(names), _delimiter(line)
         cells = split(line.text, delimiter)
+        if len(cells) == 1 < len(names):
+            delimiter, cells = SPACE, spaced_cells(line.text, fields)
         if len(cells) < len(names) or any(cells[len(names) :]):
             return None
         with_units = [f"{name} {heading}" for name, heading in zip(names, headings, strict=False)]

@@ -27,6 +27,7 @@ LONGEST_ROW = 200
 class NvidiaTable(LogReader):
     tool = "nvidia-smi"
     convincing = 20
+    prints_its_date = True
 
     def __init__(self, log: NodeLog) -> None:
         super().__init__(log)

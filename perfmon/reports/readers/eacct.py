@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfmon.causes import Cause
 from perfmon.parsers.eacct import BATCH, EarRow
 from perfmon.reports.document import Block, Document, Facts, Figure, Share, Shares, Table, Verdict, rows_of
 from perfmon.reports.figures import (
@@ -18,6 +19,7 @@ from perfmon.reports.figures import (
     total,
     watts,
 )
+from perfmon.reports.readers.causes import ProfileCause
 from perfmon.reports.waiting import HIGH_MPI_SHARE
 from perfmon.text import plural
 from perfmon.units import percent, rate
@@ -130,11 +132,11 @@ def _problems(main: Step, rows: Sequence[EarRow]) -> list[Verdict]:
     if idle := gpus.count(0):
         summary = f"{idle} of the {plural(len(gpus), 'GPU')} that EAR saw did nothing in step {main.step}"
         advice = "Try asking for fewer GPUs, or spreading the work over all of them."
-        problems.append(Verdict(summary, (), advice, "unused-device"))
+        problems.append(Verdict(summary, (), advice, Cause.UNUSED_DEVICE))
     if (main.mpi_percent or 0) > 100 * HIGH_MPI_SHARE:
         summary = f"Step {main.step} spent {percent(main.mpi_percent)} of its time in MPI"
         advice = "Try `perfmon run --mpi` or IPM, to tell a slow rank from too many messages."
-        problems.append(Verdict(summary, (), advice, "communication"))
+        problems.append(Verdict(summary, (), advice, ProfileCause.COMMUNICATION))
     return problems
 
 

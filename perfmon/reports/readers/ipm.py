@@ -3,9 +3,11 @@
 from itertools import accumulate
 from typing import Any
 
+from perfmon.causes import Cause
 from perfmon.parsers.ipm import Call, Profile
 from perfmon.reports.document import Block, Chart, Document, Facts, Figure, Table, Verdict, rows_of
 from perfmon.reports.figures import digits, flops, metric, ratio, seconds, summed_seconds
+from perfmon.reports.readers.causes import ProfileCause
 from perfmon.reports.waiting import HIGH_MPI_SHARE, REBALANCE, Waiting, find_waiting, is_imbalanced
 from perfmon.text import clip, plural
 from perfmon.units import UNKNOWN, format_ranges, share, size
@@ -116,13 +118,13 @@ def _problems(
         summary = f"Small, latency-bound messages dominate: {share(small)} of the MPI time"
         evidence = [f"MPI takes {share(mpi_share)} of the run", *top]
         advice = "Try fewer, larger messages: pack neighbours' data and combine reductions."
-        problems.append(Verdict(summary, evidence, advice, "small-messages"))
+        problems.append(Verdict(summary, evidence, advice, ProfileCause.SMALL_MESSAGES))
     if not problems and mpi_share > HIGH_MPI_SHARE:
         summary = f"Communication takes {share(mpi_share)} of the run, and no rank stands out as slow"
         advice = "Try more work for each rank, or overlapping messages with computation."
         if profile.is_terse:
             summary, advice = f"The ranks spend {share(mpi_share)} of the run in MPI", TERSE_ADVICE
-        problems.append(Verdict(summary, top, advice, "communication"))
+        problems.append(Verdict(summary, top, advice, ProfileCause.COMMUNICATION))
     return problems
 
 
@@ -140,7 +142,7 @@ def _straggler(profile: Profile, waiting: Waiting, top: list[str]) -> Verdict:
     evidence += [f"on {clip(', '.join(hosts), 30)}"] if hosts and (profile.node_count or 0) > 1 else []
     evidence += top if slow else [*top, "only the XML log names the ranks"]
     return Verdict(
-        f"{who}: the {wait} {digits(waiting.seconds_each)} s{each}", evidence, REBALANCE, "straggler"
+        f"{who}: the {wait} {digits(waiting.seconds_each)} s{each}", evidence, REBALANCE, Cause.STRAGGLER
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from perfmon.parsers.sambatune import Section, SectionReport
 from perfmon.reports.document import Chart, Document, Facts, Figure, Share, Shares, Table, Verdict, rows_of
 from perfmon.reports.figures import digits, metric, milliseconds, phrases, ratio
+from perfmon.reports.readers.causes import ProfileCause
 from perfmon.text import plural
 from perfmon.units import number, share
 
@@ -29,7 +30,7 @@ def describe_sections(report: SectionReport, name: str) -> Document:
             f"PMUs {share(hot.pmu_utilization)} used",
         ],
         _what_to_examine(hot, ranked),
-        "slow-section",
+        ProfileCause.SLOW_SECTION,
     )
     findings = [hot_spot]
     rows = [("End to end", f"{milliseconds(whole)} · {digits(report.samples_per_second)} samples/s")]
@@ -42,7 +43,8 @@ def describe_sections(report: SectionReport, name: str) -> Document:
             summary = f"{share(outside / whole)} of the time is outside any section"
             advice = "Examine host work, transfers, and program and argument loads; try a larger batch."
             findings.insert(
-                int(outside < hot.latency_seconds), Verdict(summary, (), advice, "outside-sections")
+                int(outside < hot.latency_seconds),
+                Verdict(summary, (), advice, ProfileCause.OUTSIDE_SECTIONS),
             )
     rows += [("Also", phrases([more.summary, *more.evidence, more.advice])) for more in findings[1:]]
     by_id = sorted(slowest.items())

@@ -58,13 +58,17 @@ class GpuTotals:
             return self.energy.total, self.energy.mean_rate
         return self.power.total, self.power.value
 
-    def add(self, time: float, device: Device, longest: float) -> None:
+    def add(self, time: float, device: Device, longest: float, logged_seconds: float | None = None) -> None:
+        """In a log every row counts in the means, so that they are those of its columns."""
         gpu = cast(Gpu, device.reading)  # which lacks any impossible figure that the driver gave
         seconds = time - self.time
         self.latest, self.time, self.percent, self.label = gpu, time, device.percent, device.label
         if 0 < seconds <= longest:
             self.busy.add(device.percent, seconds)
             self.power.add(gpu.power_watts, seconds)
+        elif logged_seconds:
+            self.busy.add_extra(device.percent, logged_seconds)
+            self.power.add_extra(gpu.power_watts, logged_seconds)
         if gpu.status in FAILED:
             self.outage = self.outage or Outage(DeviceStatus(gpu.status), time, time)
             self.outage.end = time
@@ -128,7 +132,7 @@ class DeviceTotals:
             totals = self.gpus.get(gpu.id)
             if totals is None:
                 totals = self.gpus[gpu.id] = GpuTotals(gpu, time, time, frozenset(device.holders))
-            totals.add(time, device, longest)
+            totals.add(time, device, longest, reading.seconds)
             if not totals.used:
                 totals.attribute(device, ours, unseen)
 

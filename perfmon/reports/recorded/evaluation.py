@@ -25,6 +25,7 @@ from perfmon.reports.recorded.timeline import Timeline
 from perfmon.reports.recorded.verdict import judge
 from perfmon.reports.recorded.wording import for_whole_run
 from perfmon.samples import Sample, Tick
+from perfmon.samples.devices import Gpus
 from perfmon.text import plural
 
 
@@ -39,12 +40,16 @@ class Evaluation:
         self._start_wall = 0.0
         self._news = News()
         self._lead_in = LeadInFilter()
+        self._is_judged = True  # as far as the latest reading of a log
 
     def add(self, sample: Sample) -> None:
         reading = sample.reading
         if self._monitor.add(sample) and isinstance(reading, Tick):
             self._findings.note(reading.interval)
             self._steps.note(self._monitor.nodes)
+            self._is_judged = True
+        elif isinstance(reading, Gpus) and reading.seconds:
+            self._is_judged = False
         elif sample.time < self._lead_in.until and isinstance(reading, Tick):
             self._steps.pass_over(self._monitor.nodes)
         for counted in self._lead_in.counted(sample):
@@ -69,10 +74,15 @@ class Evaluation:
     def document(self, name: str) -> Document:
         if not self._nodes:
             raise PerfmonError(f"{name}: expected readings of a node, and the recording has none")
+        if not self._is_judged:  # one node's ticks set the pace, and the others' last rows come after them
+            self._monitor.conclude()
+            self._findings.note(0.0)
         tasks = list(self._nodes.values())
         for task in tasks:
             task.note_holders()  # one may have come since the last table
-        first_read = {key: gpu.first_time for task in tasks for key, gpu in task.devices.gpus.items()}
+        first_read = {
+            (task.name, key): gpu.first_time for task in tasks for key, gpu in task.devices.gpus.items()
+        }
         holders = {task.name: task.processes.holders for task in tasks}
         findings = self._findings.findings(first_read, holders, self._lead_in.until)
         self._mark_named_gpus(findings)

@@ -12,6 +12,7 @@ from perfmon.causes import Cause
 from perfmon.diagnosis.episodes import Episode, LossKey
 from perfmon.model.snapshot import Finding
 from perfmon.monitor import Monitor
+from perfmon.reports.figures import ratio
 from perfmon.reports.recorded.devices import GpuTotals
 from perfmon.samples.run import TASK_MARK
 
@@ -85,15 +86,15 @@ class FindingLog:
 
     def findings(
         self,
-        first_read: Mapping[str, float],
+        first_read: Mapping[tuple[str, str], float],
         holders: Mapping[str, Set[int]] | None = None,
         since: float = 0.0,
     ) -> list[RunFinding]:
         """The costliest first, and bystanders last.
 
-        `first_read` has the time of each GPU's first reading. `holders` has, for each node on which
-        other work may be watched too, the processes that ever held its devices. Nothing before `since`
-        is counted.
+        `first_read` has the time of each GPU's first reading, by node and id. `holders` has, for each
+        node on which other work may be watched too, the processes that ever held its devices. Nothing
+        before `since` is counted.
         """
         ledger = self._monitor.ledger
         lost = self._since_first_read(ledger.lost_totals(), attrgetter("lost"), first_read, since)
@@ -135,16 +136,19 @@ class FindingLog:
         self,
         totals: Mapping[LossKey, float],
         losses_of: Callable[[Episode], Mapping[str, float]],
-        first_read: Mapping[str, float],
+        first_read: Mapping[tuple[str, str], float],
         since: float,
     ) -> dict[tuple[str, str], dict[str, float]]:
         """By node and cause, less what the driver's history tells of the time before the recording."""
         lost: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
         for (node, cause, device), seconds in totals.items():
             lost[node, cause][device] = seconds
+        # A straggler holds up other nodes' devices too. In logs, every node has the same ids.
+        anywhere = {device: time for (_, device), time in first_read.items()}
         for episode in self._monitor.episodes:
             for device, seconds in losses_of(episode).items():
-                if (early := min(first_read.get(device, since), episode.end) - episode.start) > 0:
+                first = first_read.get((episode.node, device), anywhere.get(device, since))
+                if (early := min(first, episode.end) - episode.start) > 0:
                     part = early / (episode.end - episode.start)
                     lost[episode.node, episode.cause][device] -= part * seconds
         return lost
@@ -171,11 +175,14 @@ def gpu_time(gpus: Mapping[tuple[str, str], GpuTotals], findings: list[RunFindin
     parts: defaultdict[str, float] = defaultdict(float)
     working = unexplained = 0.0
     for key, gpu in gpus.items():
-        busy = gpu.busy.integral / 100
+        busy = (gpu.busy.total or 0.0) / 100
         idle = gpu.busy.seconds - busy
+        # A log's first row counts in its mean, and the losses only begin after that row.
+        stretch = ratio(idle, gpu.busy.seconds - gpu.busy.integral / 100) or 1.0
         # A stall may be claimed before it has a name and again after, so the unnamed one gets what is left.
         for cause, seconds, read_busy in sorted(losses[key], key=lambda loss: loss[0] == Cause.HOST_STALL):
-            from_busy, from_idle = min(busy, seconds * read_busy), min(idle, seconds * (1 - read_busy))
+            from_busy = min(busy, seconds * read_busy)
+            from_idle = min(idle, seconds * (1 - read_busy) * stretch)
             busy, idle = busy - from_busy, idle - from_idle
             parts[cause] += from_busy + from_idle
         working, unexplained = working + busy, unexplained + idle

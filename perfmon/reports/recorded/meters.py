@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from perfmon.reports.figures import ratio
+from perfmon.reports.figures import ratio, scaled
 from perfmon.samples.host import Traffic
 
 
@@ -12,18 +12,30 @@ class Mean:
 
     integral: float = 0.0
     seconds: float = 0.0
+    # Readings that count in the mean and add no time, as the first of a log does.
+    extra_integral: float = 0.0
+    extra_seconds: float = 0.0
 
     def add(self, value: float | None, seconds: float) -> None:
         if value is not None:
             self.integral += value * seconds
             self.seconds += seconds
 
+    def add_extra(self, value: float | None, weight_seconds: float) -> None:
+        if value is not None:
+            self.extra_integral += value * weight_seconds
+            self.extra_seconds += weight_seconds
+
     @property
     def value(self) -> float | None:
-        return ratio(self.integral, self.seconds)
+        if not self.seconds:
+            return None
+        return ratio(self.integral + self.extra_integral, self.seconds + self.extra_seconds)
 
     @property
     def total(self) -> float | None:
+        if self.extra_seconds:
+            return scaled(self.value, self.seconds)
         return self.integral if self.seconds else None
 
 

@@ -113,7 +113,8 @@ class NodeTotals:
 
     def note_holders(self) -> None:
         if not self.chosen:
-            self.processes.add_holders(self.devices.holders())
+            of_job = {pid for job in self.jobs.values() for pid in job.latest.pids}
+            self.processes.add_holders(self.devices.holders(), of_job)
 
     def _add_times(self, time: float, reading: ProcessTimes) -> None:
         self.processes.add_times(time, reading)

@@ -24,6 +24,7 @@ class ProcessTotals:
         self.table: Processes | None = None
         self.watched: dict[int, Process] = {}
         self.command: str | None = None
+        self._command_standing = 0  # how sure it is that the command is the run's
         self.holders: set[int] = set()  # those that ever held a device
         self.any_watched = False
         self.ran_srun = False
@@ -79,13 +80,19 @@ class ProcessTotals:
         if watched:
             self._describe(list(watched.values()))
 
-    def add_holders(self, holders: Set[int]) -> None:
-        """The first job to hold devices names the run, though a bystander may be older."""
+    def add_holders(self, holders: Set[int], of_job: Set[int] = frozenset()) -> None:
+        """The first job to hold devices names the run, though a bystander may be older.
+
+        `of_job` are the processes of the batch job that was recorded, which comes before any other.
+        """
         holders = self.watched.keys() & holders
-        if holders and not self.holders:
-            job = [process for pid in holders for process in lineage(pid, self.watched)]
-            self.command = min(job, key=lambda process: (process.started, process.pid)).command
         self.holders |= holders
+        of_job = self.watched.keys() & of_job
+        for standing, pids in ((3, holders & of_job), (2, of_job), (1, holders)):
+            if pids and standing > self._command_standing:
+                job = [process for pid in pids for process in lineage(pid, self.watched)]
+                self.command = min(job, key=lambda process: (process.started, process.pid)).command
+                self._command_standing = standing
 
     @property
     def ranks(self) -> dict[int, RankTotals]:

@@ -1,6 +1,6 @@
 """A whole run's figures. The field names are the JSON's keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from perfmon.diagnosis.roofs import nearer_roof
@@ -118,7 +118,7 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         cores=cores,
         busy_cores=busy,
         cpu_efficiency=None if efficiency is None else min(1.0, efficiency),
-        device_percent=mean(device.busy_percent for device in (*gpus, *tiles)),
+        device_percent=_device_percent(gpu_totals.values(), tasks),
         peak_memory_bytes=fullest.peak_memory_bytes,
         memory_limit_bytes=fullest.memory_limit_bytes,
         energy_joules=joules,
@@ -151,6 +151,15 @@ def summarize(tasks: Sequence[NodeTotals], findings: list[RunFinding]) -> Summar
         unread_seconds=round(max(task.holes.seconds for task in tasks), 3),
         unused_devices=_unused(tasks, (*gpus, *tiles)),
     )
+
+
+def _device_percent(gpus: Iterable[GpuTotals], tasks: Sequence[NodeTotals]) -> float | None:
+    """Each device counts for as long as it was read, as it does in the shares of the devices' time."""
+    tiles = [tile.busy for task in tasks for tile in task.devices.tiles.values() if tile.used]
+    read = [busy for busy in (*(gpu.busy for gpu in gpus), *tiles) if busy.seconds]
+    if len({busy.seconds for busy in read}) <= 1:
+        return mean(busy.value for busy in read)
+    return ratio(total(busy.total for busy in read), sum(busy.seconds for busy in read))
 
 
 def _by_place(item: tuple[tuple[str, str], GpuTotals]) -> tuple[str, list[str]]:

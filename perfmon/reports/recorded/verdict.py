@@ -45,7 +45,8 @@ def headline(summary: Summary, found: RunFinding) -> str:
 def _extent(summary: Summary, findings: Sequence[RunFinding], found: RunFinding) -> list[str]:
     cause = found.finding.cause
     devices = sum(len(each.devices) for each in findings if each.finding.cause == cause)
-    others = [f"seen on {devices} devices in all"] if devices > len(found.finding.devices) else []
+    named = found.devices if cause == Cause.HOST_STALL else found.finding.devices
+    others = [f"seen on {devices} devices in all"] if devices > len(named) else []
     part = cost(summary, findings, cause)
     if not part:
         return [*others, f"seen for {duration(found.seconds)}"]
