@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from perfmon.causes import SEVERITIES, Cause, Severity
 from perfmon.model.snapshot import Finding
@@ -28,7 +29,7 @@ class Topic(Word):
     FAULT = "fault"
 
 
-class Subject(NamedTuple):
+class Subject(Struct, frozen=True):
     """Each has one finding at a time, and keeps its episode from tick to tick."""
 
     topic: Topic
@@ -54,7 +55,7 @@ class Claim:
     busy_loss: Loss = no_loss  # the part of `loss` in which a device read busy: spinning, or slowed
 
 
-class Order(NamedTuple):
+class Order(Struct, frozen=True, order=True):
     """Sorts the worst finding first."""
 
     severity: Severity

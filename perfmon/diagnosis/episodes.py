@@ -59,7 +59,7 @@ class LossKey(NamedTuple):
     device: str
 
 
-class _Place(NamedTuple):
+class _Place(msgspec.Struct, frozen=True):
     node: str
     subject: Subject
 
@@ -93,6 +93,8 @@ class EpisodeLog:
     def update(self, claims: Iterable[Claim], now: float) -> dict[str, list[Finding]]:
         """Take this tick's claims, and return each node's findings, worst first."""
         claims = list(claims)
+        if not claims and not self._standing:
+            return {}
         claimed = {_Place(claim.node, claim.subject) for claim in claims}
         ended = {place: self._standing.pop(place) for place in list(self._standing) if place not in claimed}
         findings: dict[str, list[Finding]] = {}

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from perfmon.causes import Cause
 from perfmon.diagnosis.claims import Claim
 from perfmon.diagnosis.rules.devices import little_device_work, throttled, unused_devices
@@ -21,7 +23,7 @@ DECISIVE_CORE_READINGS = 3
 FIRST_SECONDS = 3.5  # by then a hang is suspected, or the processes have shown steps
 
 
-class Holder(NamedTuple):
+class Holder(Struct, frozen=True, gc=False):
     """Whoever gives some devices their work: a process or, where none is known, the device stands for it."""
 
     pid: int | None
@@ -71,17 +73,22 @@ class NodeDiagnosis:
         ]
 
     def _holders_claims(self) -> Iterator[Claim]:
-        stalled = Counter(_cores_of(group) for group in self.groups.values() if _is_stalled(group))
+        stalled: Counter[frozenset[int]] = Counter()
+        if any(watch.is_stalled for watch in self.watches.values()):
+            stalled.update(_cores_of(group) for group in self.groups.values() if _is_stalled(group))
         for holder, group in self.groups.items():
-            rivals = self._rivals(group, stalled)
+            rivals = self._rivals(group, stalled) if stalled or not group.watches else 1
             claims = self.trainers[holder].claims(self.node, group.trainer, group.watches, rivals)
-            tiles = [watch.device for watch in group.watches if watch.device.reading.loads]
-            loads = little_device_work(self.node, tiles) if tiles else None
-            if loads:
-                # A model this small always leaves its tiles idle; only a loader's fault adds to that.
-                implied = (Cause.HOST_STALL, Cause.MAIN_PROCESS)
-                claims = [loads, *(claim for claim in claims if claim.finding.cause not in implied)]
-            yield from claims
+            yield from self._with_loads(group, claims) if self.node.devices.tiles else claims
+
+    def _with_loads(self, group: Group, claims: list[Claim]) -> list[Claim]:
+        tiles = [watch.device for watch in group.watches if watch.device.reading.loads]
+        loads = little_device_work(self.node, tiles) if tiles else None
+        if not loads:
+            return claims
+        # A model this small always leaves its tiles idle; only a loader's fault adds to that.
+        implied = (Cause.HOST_STALL, Cause.MAIN_PROCESS)
+        return [loads, *(claim for claim in claims if claim.finding.cause not in implied)]
 
     def _throttled(self) -> Iterator[Claim]:
         for watch in self.watches.values():
@@ -180,7 +187,7 @@ class NodeDiagnosis:
 
 
 def _is_stalled(group: Group) -> bool:
-    return any(watch.since is not None or watch.mild_since is not None for watch in group.watches)
+    return any(watch.is_stalled for watch in group.watches)
 
 
 def _cores_of(group: Group) -> frozenset[int]:

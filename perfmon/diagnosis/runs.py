@@ -19,7 +19,7 @@ BUSY_SECONDS = 6.0
 LOWEST_IDLE_SHARE = 0.1  # of the limit: stands in for idle power, which is seldom less, until that is seen
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Rank:
     """One device and its holder, for one tick."""
 
@@ -28,13 +28,9 @@ class Rank:
     watch: StallWatch
     key: Hashable  # its holder
 
-    @property
-    def device(self) -> Device:
-        return self.watch.device
-
-    @property
-    def holder(self) -> tuple[str, Hashable]:
-        return self.node.name, self.key
+    def __post_init__(self) -> None:
+        self.device: Device = self.watch.device
+        self.holder: tuple[str, Hashable] = (self.node.name, self.key)
 
     @property
     def number(self) -> int | None:
@@ -98,12 +94,8 @@ def _launch(node: NodeState, trainer: Trainer | None, holder: Hashable) -> Hasha
         return (node.name, holder) if node.processes.table else node.name
     process, trainers = trainer.family.trainer, node.processes.trainers
     # Rank 0 may have started the others, as in Lightning. Only they then have the launch's variables.
-    for other in trainers.values():
-        child = other.family.trainer
-        if child.parent == process.pid and child.launch:
-            return child.launch
-    if process.launch:
-        return process.launch
+    if launch := node.processes.child_launches.get(process.pid) or process.launch:
+        return launch
     if process.parent in trainers:
         process = node.processes.by_pid[process.parent]
     return _Siblings(node.name, process.parent, process.user, _script(process.command))
@@ -116,13 +108,13 @@ def _script(command: str) -> tuple[str, ...]:
 
 def are_one_run(ranks: Sequence[Rank]) -> bool:
     """Experiments started from one batch script all inherit its rank, so the numbers must differ."""
+    is_distributed = all(rank.trainer and rank.trainer.family.trainer.distributed for rank in ranks)
+    if not is_distributed and any(rank.number is None for rank in ranks):
+        return False
     holders = {rank.holder for rank in ranks}
     if len(holders) < 2:
         return False
-    if all(rank.trainer and rank.trainer.family.trainer.distributed for rank in ranks):
-        return True
-    numbers = {rank.number for rank in ranks}
-    return None not in numbers and len(numbers) == len(holders)
+    return is_distributed or len({rank.number for rank in ranks}) == len(holders)
 
 
 def spans_nodes(ranks: Sequence[Rank]) -> bool:

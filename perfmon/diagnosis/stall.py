@@ -70,7 +70,7 @@ class StallWatch:
 
     def _judge(self, began: float) -> None:
         activity = self.device.activity
-        known, idle = activity.between(max(began, activity.end - STEADY_WINDOW), activity.end)
+        known, idle = activity.known_and_idle(max(began, activity.end - STEADY_WINDOW), activity.end)
         if self.since is not None:
             self.mild_since = None
         elif self.mild_since is not None or idle >= LEAST_MILD_LOSS_SHARE * known:
@@ -156,6 +156,8 @@ class StallWatch:
     def _rhythm(self, began: float) -> Rhythm | None:
         """Of the latest kind of dip, over its last cycles."""
         activity = self.device.activity
+        if not activity.dips:
+            return None
         recent = [dip for dip in activity.dips if dip.end > activity.end - DIP_MEMORY and dip.start >= began]
         if not recent:
             return None
@@ -205,6 +207,11 @@ class StallWatch:
             if dip.start <= time <= dip.end:
                 return max(earliest, dip.start)
         return time
+
+    @property
+    def is_stalled(self) -> bool:
+        """Mildly or not."""
+        return self.since is not None or self.mild_since is not None
 
     @property
     def has_idled(self) -> bool:

@@ -63,7 +63,8 @@ class TrainerWatch:
         if not watches:
             return self._without_device(node, trainer, rivals) if trainer else []
         first = watches[0]
-        pauses = self._pause_claims(node, trainer, watches) if trainer and first.warm else []
+        has_dipped = first.device.activity.dips or self._pauses.known
+        pauses = self._pause_claims(node, trainer, watches) if trainer and first.warm and has_dipped else []
         stalled = [watch for watch in watches if watch.since is not None]
         if not first.warm and trainer and is_overdue(node, trainer, first):
             stalled = list(watches)

@@ -30,6 +30,7 @@ STILL_PERCENT = 95
 
 _WORKERS_FAULT = (Cause.TOO_FEW_WORKERS, Cause.SLOW_STORAGE, Cause.WORKERS_BLOCKED)
 _LOOPS_FAULT = (Cause.NO_WORKERS, Cause.MAIN_PROCESS, Cause.CHECKPOINT, Cause.WORKER_RESTART)
+_MAY_BE_HANG = (Cause.STRAGGLER, Cause.HOST_STALL)
 _NOT_IN_CODE = (
     Cause.DEVICE_FAULT,
     Cause.THROTTLED,
@@ -149,8 +150,9 @@ def _update(tally: _Tally, episode: Episode, nodes: Mapping[str, NodeState]) -> 
 
 def _stands_still(finding: Finding) -> bool:
     """Until a hang has lasted long enough to be named, it reads as one of the others."""
-    may_be_hang = finding.cause in (Cause.STRAGGLER, Cause.HOST_STALL)
-    return finding.cause == Cause.HANG or (may_be_hang and (finding.lost_percent or 0) >= STILL_PERCENT)
+    if finding.cause in _MAY_BE_HANG:
+        return (finding.lost_percent or 0) >= STILL_PERCENT
+    return finding.cause == Cause.HANG
 
 
 def _where_time_goes(tally: _Tally, finding: Finding) -> _Where:

@@ -47,15 +47,13 @@ class Activity:
     def __init__(self) -> None:
         self._times, self._known, self._busy = array("d"), array("d"), array("d")
         self.dips: deque[Dip] = deque(maxlen=32)
+        self.pause: Dip | None = None  # the dip that it is in
         self.end = 0.0
+        self._known_total = self._busy_total = 0.0  # up to `end`
 
     @property
     def start(self) -> float:
         return self._times[0] if self._times else 0.0
-
-    @property
-    def pause(self) -> Dip | None:
-        return self.dips[-1] if self.dips and self.dips[-1].open else None
 
     @property
     def times(self) -> Sequence[float]:
@@ -74,50 +72,57 @@ class Activity:
         if end <= self.end or seconds <= 0:
             return
         if not self._times or start > self.end + JITTER_SECONDS:
-            self._close_dip()
+            if self.pause:
+                self._close_dip(self.pause)
             self._append(start, 0.0, 0.0)
         elif start < self.end - JITTER_SECONDS:  # history that we already have
             percents = percents[-max(1, round(len(percents) * (end - self.end) / seconds)) :]
         step = (end - self.end) / len(percents)
         if min(percents) > STEADY_PERCENT:
-            self._close_dip()
+            if self.pause:
+                self._close_dip(self.pause)
             self._append(end, end - self.end, sum(percents) * step / 100)
         else:
-            dip_percent = FINE_DIP_PERCENT if step < FINE_SECONDS else COARSE_DIP_PERCENT
-            for percent in percents:
-                self._add_sample(step, percent, percent <= dip_percent)
+            self._add_samples(step, percents)
         if len(self._times) > KEEP_POINTS * 1.2:
             for column in (self._times, self._known, self._busy):
                 del column[:-KEEP_POINTS]
 
-    def _add_sample(self, step: float, percent: float, dipping: bool) -> None:
-        if not dipping:
-            self._close_dip()
-        elif pause := self.pause:
-            pause.end = self.end + step
-        else:
-            self.dips.append(Dip(self.end, self.end + step))
-        self._append(self.end + step, step, step * percent / 100)
+    def _add_samples(self, step: float, percents: Sequence[float]) -> None:
+        dip_percent = FINE_DIP_PERCENT if step < FINE_SECONDS else COARSE_DIP_PERCENT
+        for percent in percents:
+            if percent <= dip_percent:
+                self._extend_dip(step)
+            elif self.pause:
+                self._close_dip(self.pause)
+            self._append(self.end + step, step, step * percent / 100)
 
     def _append(self, time: float, known: float, busy: float) -> None:
-        self._times.append(time)
-        self._known.append(known + (self._known[-1] if self._known else 0.0))
-        self._busy.append(busy + (self._busy[-1] if self._busy else 0.0))
         self.end = time
+        self._known_total += known
+        self._busy_total += busy
+        self._times.append(time)
+        self._known.append(self._known_total)
+        self._busy.append(self._busy_total)
 
-    def _close_dip(self) -> None:
-        if pause := self.pause:
-            pause.open = False
-            if pause.seconds < DIP_SECONDS:
-                self.dips.pop()
+    def _extend_dip(self, seconds: float) -> None:
+        if self.pause:
+            self.pause.end = self.end + seconds
+        else:
+            self.pause = Dip(self.end, self.end + seconds)
+            self.dips.append(self.pause)
+
+    def _close_dip(self, dip: Dip) -> None:
+        self.pause = None
+        dip.open = False
+        if dip.seconds < DIP_SECONDS:
+            self.dips.pop()
 
     def totals(self, time: float) -> tuple[float, float]:
         """Known and busy seconds up to `time`."""
         times, known, busy = self._times, self._known, self._busy
-        if not times:
-            return 0.0, 0.0
-        if time >= self.end:
-            return known[-1], busy[-1]
+        if time >= self.end or not times:
+            return self._known_total, self._busy_total
         after = bisect_right(times, time)
         if after == 0:
             return known[0], busy[0]
@@ -128,23 +133,23 @@ class Activity:
             busy[before] + part * (busy[after] - busy[before]),
         )
 
-    def _known_and_idle(self, start: float, end: float) -> tuple[float, float]:
+    def known_and_idle(self, start: float, end: float) -> tuple[float, float]:
         """Making a Span costs as much as working it out, and the rules ask for dozens a tick."""
         known_before, busy_before = self.totals(start)
-        known, busy = self.totals(end)
+        known, busy = self.totals(end) if end < self.end else (self._known_total, self._busy_total)
         known -= known_before
         idle = known - (busy - busy_before)
         return known, idle if idle > 0 else 0.0
 
     def between(self, start: float, end: float) -> Span:
-        return Span(*self._known_and_idle(start, end))
+        return Span(*self.known_and_idle(start, end))
 
     def idle_seconds(self, start: float, end: float) -> float:
-        _, idle = self._known_and_idle(start, end)
+        _, idle = self.known_and_idle(start, end)
         return idle
 
     def idle_share(self, start: float, end: float) -> float | None:
-        known, idle = self._known_and_idle(start, end)
+        known, idle = self.known_and_idle(start, end)
         return idle / known if known > 1e-3 else None
 
     def first_work_after(self, time: float) -> float | None:

@@ -8,7 +8,7 @@ from operator import not_
 
 from perfmon.model.activity import Activity
 from perfmon.model.health import Health
-from perfmon.model.plausible import plausible_detail, plausible_gpu, plausible_tile
+from perfmon.model.plausible import plausible_detail, plausible_gpus, plausible_tile
 from perfmon.model.power import Power
 from perfmon.samples.devices import (
     UNLISTED_BYTES,
@@ -164,10 +164,11 @@ class Devices:
 
     def add_gpus(self, source: str, time: float, reading: Gpus, interval: float) -> None:
         self._admit(source, reading.gpus)
-        for gpu in map(plausible_gpu, reading.gpus):
+        fresh_for = _fresh_for(interval)
+        for gpu in plausible_gpus(reading.gpus):
             device = self.by_id[gpu.id]
             seconds = _take_activity(device, gpu, time, interval)
-            device.fresh_for = _fresh_for(interval)
+            device.fresh_for = fresh_for
             if gpu.clock_reasons and gpu.brakes:
                 device.braked = RECENT
             elif device.braked:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from perfmon.model.host import rate
@@ -15,7 +16,7 @@ ACTIVE_SHARE = 0.25  # a worker with less than this of the busiest one's demand 
 READY_SHARE = 0.6  # workers that have batches in hand this often are ahead of the loop
 
 
-class WorkerShares(NamedTuple):
+class WorkerShares(Struct, frozen=True, gc=False):
     running: float
     queued: float  # for a core
     faults: float  # major ones, a second
@@ -31,7 +32,7 @@ class ThreadShares(NamedTuple):
     runs: float  # a second
 
 
-class ProbeInterval(NamedTuple):
+class ProbeInterval(Struct, frozen=True, gc=False):
     """What was seen between two probes. Shares are of that time."""
 
     start: float
@@ -120,9 +121,9 @@ class Loader:
 
 
 def _share(new_ms: int | None, old_ms: int | None, seconds: float) -> float:
-    if new_ms is None or old_ms is None:
+    if new_ms is None or old_ms is None or new_ms <= old_ms:
         return 0.0
-    return max(0, new_ms - old_ms) / (1000 * seconds)
+    return (new_ms - old_ms) / (1000 * seconds)
 
 
 def interval_between(
@@ -158,6 +159,8 @@ def interval_between(
 
 
 def _thread_shares(before: TrainerProbe, probe: TrainerProbe, seconds: float) -> dict[int, ThreadShares]:
+    if not probe.threads:
+        return {}
     earlier = {thread.id: thread for thread in before.threads}
     shares = {}
     for new in probe.threads:
@@ -170,7 +173,13 @@ def _thread_shares(before: TrainerProbe, probe: TrainerProbe, seconds: float) ->
 
 
 def average(weighted: Sequence[Weighted], guessed: bool) -> Loader:
-    total = sum(weight for _, weight in weighted)
+    total = cpu = loop_queued = loop_cpu = loop_wakeups = 0.0
+    for interval, weight in weighted:
+        total += weight
+        cpu += interval.cpu * weight
+        loop_queued += interval.queued * weight
+        loop_cpu += (interval.loop_cpu or 0.0) * weight
+        loop_wakeups += (interval.loop_wakeups or 0.0) * weight
     active = _active_workers(weighted)
     count = max(1, len(active))
     running = sum(worker.running for worker in active.values()) / count
@@ -180,8 +189,8 @@ def average(weighted: Sequence[Weighted], guessed: bool) -> Loader:
     ready = [each.ready_batches > 0 for each, _ in weighted if each.ready_batches is not None]
     return Loader(
         seconds=total,
-        cpu=sum(interval.cpu * weight for interval, weight in weighted) / total,
-        queued=sum(interval.queued * weight for interval, weight in weighted) / total,
+        cpu=cpu / total,
+        queued=loop_queued / total,
         pin_cpu=sum(pinning) / total if pinning else None,
         main=_blend([(interval.main, weight) for interval, weight in weighted]),
         active=tuple(active),
@@ -192,8 +201,8 @@ def average(weighted: Sequence[Weighted], guessed: bool) -> Loader:
         worker_waits=worker_waits,
         ready=sum(ready) / len(ready) if ready else None,
         guessed=guessed,
-        loop_cpu=sum((interval.loop_cpu or 0.0) * weight for interval, weight in weighted) / total,
-        loop_wakeups=sum((interval.loop_wakeups or 0.0) * weight for interval, weight in weighted) / total,
+        loop_cpu=loop_cpu / total,
+        loop_wakeups=loop_wakeups / total,
         threads=_thread_means(weighted, total),
         thread_waits=_blend([(each.thread_waits, weight) for each, weight in weighted if each.thread_waits]),
     )

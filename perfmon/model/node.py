@@ -17,7 +17,15 @@ from perfmon.samples.devices import GpuDetails, Gpus, Tiles
 from perfmon.samples.health import HealthChecks
 from perfmon.samples.host import CoreTimes, Host
 from perfmon.samples.job import Job, Jobs
-from perfmon.samples.processes import Footprints, MpiSamples, Probes, Processes, ProcessTimes, WorkerMemory
+from perfmon.samples.processes import (
+    Footprints,
+    MpiSamples,
+    Probes,
+    Process,
+    Processes,
+    ProcessTimes,
+    WorkerMemory,
+)
 from perfmon.samples.progress import StepCounts
 from perfmon.samples.stacks import Profiles, StackDumps
 from perfmon.samples.topology import Topology
@@ -128,13 +136,18 @@ class NodeState:
 
     def _presume_holders(self) -> None:
         devices = self.devices.gpus + self.devices.tiles
-        unseen = [device for device in devices if device.held and not self.processes.sees_any(device.holders)]
-        presumed = {}
-        if unseen:
-            named = {pid for device in devices for pid in device.holders}
-            presumed = pair(unseen, [each for each in self.processes.candidates() if each.pid not in named])
+        candidates = self.processes.candidates()
+        presumed = self._pair(devices, candidates) if candidates else {}
         for device in devices:
             device.presumed_holder = presumed.get(device.id)
+
+    def _pair(self, devices: list[Device], candidates: list[Process]) -> dict[str, int]:
+        named = {pid for device in devices for pid in device.holders}
+        unnamed = [process for process in candidates if process.pid not in named]
+        if not unnamed:
+            return {}
+        unseen = [device for device in devices if device.held and not self.processes.sees_any(device.holders)]
+        return pair(unseen, unnamed)
 
     def as_seen_by(self, job: Job | None) -> "NodeState":
         """The node as if that were its only job. It shares the readings, and is good until the next."""
@@ -249,8 +262,10 @@ class NodeState:
 
     def trainer_of(self, device: Device) -> Trainer | None:
         """Of several holders, the one most likely to be doing the work."""
-        known = self.processes.trainers
-        trainers = [known[pid] for pid in device.users if pid in known]
+        known, users = self.processes.trainers, device.users
+        if len(users) == 1:
+            return known.get(users[0])
+        trainers = [known[pid] for pid in users if pid in known]
         if len(trainers) < 2:
             return trainers[0] if trainers else None
         return max(

@@ -1,7 +1,8 @@
 """Makes unknown the figures that no device can have. Drivers do give them: 3,700,000 W, or 511 °C."""
 
-from typing import NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from perfmon.samples.devices import Gpu, GpuDetail, GpuProcess, MigInstance, Tile
@@ -31,6 +32,14 @@ _PCIE = Range("traffic", 0, MOST_PCIE_BYTES_PER_SECOND)
 _LINK = Range("traffic", 0, MOST_LINK_BYTES_PER_SECOND)
 
 
+def _bounded(limits: Range) -> Any:
+    return Annotated[float, msgspec.Meta(ge=limits.least, le=limits.most)]
+
+
+def _tuple_of(item: Any) -> Any:
+    return tuple[item, ...]
+
+
 class _Ranges:
     def __init__(self, **ranges: Range) -> None:
         self.ranges = ranges
@@ -44,6 +53,11 @@ class _Ranges:
             if value is not None and not least <= value <= most:
                 fields.append(field)
         return fields
+
+    def as_type(self, **others: Any) -> Any:
+        """A type that a record converts to only if nothing in it is out of range."""
+        fields = {field: _bounded(each) | None for field, each in self.ranges.items()} | others
+        return msgspec.defstruct("InRange", list(fields.items()))
 
     def mend(self, record: R) -> R:
         broken = self.broken(record)
@@ -85,6 +99,24 @@ _TILE = _Ranges(
     chkpt_percent=_PERCENT,
     quiesce_percent=_PERCENT,
 )
+
+
+_GPUS_IN_RANGE = _tuple_of(
+    _GPU.as_type(
+        recent_sm_percent=_tuple_of(_bounded(_PERCENT)),
+        processes=_tuple_of(_PROCESS.as_type()) | None,
+        mig_instances=_tuple_of(_INSTANCE.as_type()),
+    )
+)
+
+
+def plausible_gpus(gpus: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
+    """Nearly every reading is sound, and msgspec tells so several times faster than a loop does."""
+    try:
+        msgspec.convert(gpus, _GPUS_IN_RANGE, from_attributes=True)
+    except msgspec.ValidationError:
+        return tuple(map(plausible_gpu, gpus))
+    return tuple(map(plausible_gpu, gpus)) if any(map(_contradicted, gpus)) else gpus
 
 
 def plausible_gpu(gpu: Gpu) -> Gpu:

@@ -102,7 +102,7 @@ class _Listing:
             cores=process.cores,
             rank=process.rank if pid in self._ranks else None,
             devices=tuple(device.id for device in devices),
-            device_memory_bytes=_device_memory(pid, devices),
+            device_memory_bytes=_device_memory(pid, devices) if devices else None,
             far_from_device=_is_far(node, process, devices),
             wait_percent=_percent(loader.wait) if loader and shows_wait else None,
             queued_percent=_percent(loader.queued) if loader else None,

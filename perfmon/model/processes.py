@@ -32,6 +32,7 @@ class ProcessState:
     def __init__(self) -> None:
         self.by_pid: dict[int, Process] = {}
         self.trainers: dict[int, Trainer] = {}
+        self.child_launches: dict[int, str] = {}  # by PID: the launch of the trainers that it started
         self.table: Processes | None = None
         self.footprints: dict[int, Footprint] = {}
         self.worker_memory: deque[TimedFootprint] = deque(maxlen=8)
@@ -85,10 +86,12 @@ class ProcessState:
         if grouped_by == self._grouped_by:
             for trainer in self.trainers.values():
                 trainer.family = trainer.family.as_in(self.by_pid)
-            return
-        self._grouped_by = grouped_by
-        families = find_families(self.by_pid.values(), holders)
-        self.trainers = {pid: self._trainer_with(family) for pid, family in families.items()}
+        else:
+            self._grouped_by = grouped_by
+            families = find_families(self.by_pid.values(), holders)
+            self.trainers = {pid: self._trainer_with(family) for pid, family in families.items()}
+        processes = [trainer.family.trainer for trainer in reversed(self.trainers.values())]
+        self.child_launches = {process.parent: process.launch for process in processes if process.launch}
 
     def _trainer_with(self, family: Family) -> Trainer:
         """The one that is known already, unless its PID has been reused."""

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from perfmon.model.families import Family
 from perfmon.model.loader import Loader, ProbeInterval, Weighted, average, interval_between
 from perfmon.model.progress import Progress
@@ -18,12 +20,12 @@ class Written(NamedTuple):
     stored_bytes: int
 
 
-class TimedWrites(NamedTuple):
+class TimedWrites(Struct, frozen=True, gc=False):
     time: float
     writes: Writes
 
 
-class Resident(NamedTuple):
+class Resident(Struct, frozen=True, gc=False):
     """Memory at one time."""
 
     time: float

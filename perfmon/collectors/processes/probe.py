@@ -103,6 +103,7 @@ class _Target:
         if now - self._listed_at > THREAD_LIST_SECONDS:
             self._listed_at = now
             self._worker_tasks = {}
+            self._tasks.forget()
         before = self._worker_use
         self._worker_use = {}
         probes = []
@@ -125,8 +126,8 @@ class _Target:
         if pid not in self._worker_tasks:
             folder = f"/proc/{pid}/task"
             self._worker_tasks[pid] = [f"{folder}/{thread}" for thread in procfs.list_folder(folder)]
-        schedules = list(filter(None, map(self._tasks.schedule, self._worker_tasks[pid])))
-        return sum(schedule.queued_ns for schedule in schedules) // 1_000_000 if schedules else None
+        known = [ns for ns in map(self._tasks.queued_ns, self._worker_tasks[pid]) if ns is not None]
+        return sum(known) // 1_000_000 if known else None
 
     def _ready_batches(self) -> int | None:
         """Asked only of sleeping workers, to tell those with work done from those that are stuck."""

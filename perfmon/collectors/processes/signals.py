@@ -41,6 +41,15 @@ _CALLS = {
 }
 # Python's sockets call recv. It is multiprocessing's connections, which carry batches, that call read.
 _READS = {"socket:": "unix_stream_read", "pipe:": "pipe_read", "/dev/pts": "n_tty_read"}
+# A thread that sleeps in one of these is always in state S.
+_LIGHT_SLEEPS = (
+    "do_sys_poll",
+    "do_poll",
+    "poll_schedule_",
+    "futex_wait",
+    "futex_do_wait",
+    "hrtimer_nanosleep",
+)
 
 
 @cache
@@ -60,12 +69,21 @@ def wchan_works() -> bool:
         sleeper.join()
 
 
+def _is_light_sleep(function: str) -> bool:
+    return function.startswith(_LIGHT_SLEEPS)
+
+
 class Tasks:
     """Reads threads by their folders, such as /proc/7/task/9."""
 
     def __init__(self, files: procfs.KeptOpen, denied: bool) -> None:
         self._files = files
         self._denied = denied
+        self._dozing: set[str] = set()  # those that were last seen in a light sleep
+
+    def forget(self) -> None:
+        """Call now and then, as threads end."""
+        self._dozing.clear()
 
     def state(self, task: str) -> str:
         """Its letter, or nothing if it has ended."""
@@ -74,10 +92,17 @@ class Tasks:
 
     def look(self, task: str) -> str:
         """Its state and, where that can be told, the function that it sleeps in."""
+        if task in self._dozing:
+            function = self._wchan(task)
+            if function and _is_light_sleep(function):  # which saves reading its state
+                return f"S {function}"
+            self._dozing.remove(task)
         state = self.state(task)
         if state in ("R", "") or self._denied:
             return state
         function = self._wchan(task) if wchan_works() else self._system_call(task)
+        if function and wchan_works() and _is_light_sleep(function):
+            self._dozing.add(task)
         return f"{state} {function}" if function else state
 
     def _wchan(self, task: str) -> str | None:
@@ -98,6 +123,11 @@ class Tasks:
 
     def schedule(self, task: str) -> procfs.Schedule | None:
         return procfs.parse_schedule(self._files.read(f"{task}/schedstat"))
+
+    def queued_ns(self, task: str) -> int | None:
+        """That of `schedule`, alone and quicker: it is read for every thread of every worker."""
+        words = self._files.read(f"{task}/schedstat").split()
+        return int(words[1]) if len(words) == 3 else None
 
     def wakeups(self, task: str) -> int | None:
         """How often it has gone to sleep of its own accord. A thread that only spins never does."""

@@ -44,10 +44,13 @@ class _Sources:
         self.loaders = find_loaders(family)
         return True
 
-    def events(self) -> list[StepCount]:
+    def has_nothing_to_read(self, now: float) -> bool:
+        return not (self.loaders or self.outputs or self.event_file) and now < self._search_due
+
+    def events(self, listed: dict[logs.FileId, logs.Folder]) -> list[StepCount]:
         now = time.monotonic()
         if not self.event_file and now >= self._search_due:
-            self.event_file = logs.find_event_file(self.family.trainer)
+            self.event_file = logs.find_event_file(self.family.trainer, listed)
             self._search_due = now + self._search_wait
             self._search_wait *= 3
         if not self.event_file:
@@ -73,7 +76,9 @@ class ProgressCollector(Collector):
         self.notes.running("/proc/PID/task/TID/io, and the job's output where that is a file")
 
     def is_resting(self) -> bool:
-        return not self._trainers and self.board.one(Processes) is self._table
+        now = time.monotonic()
+        is_known = self.board.one(Processes) is self._table
+        return is_known and all(sources.has_nothing_to_read(now) for sources in self._trainers.values())
 
     async def read(self) -> Sequence[AnyReading]:
         return await self._thread.call(self._read)
@@ -88,7 +93,13 @@ class ProgressCollector(Collector):
             self._table = table
             self._find_sources(table)
         bars: dict[str, list[Bar]] = {}  # the ranks of a run share one file
-        counts = [count for sources in self._trainers.values() for count in self._counts(sources, bars)]
+        listed: dict[logs.FileId, logs.Folder] = {}
+        counts = []
+        for sources in self._trainers.values():
+            own = self._counts(sources, bars)
+            if sources.event_file or not own:
+                own += sources.events(listed)
+            counts += own
         counted = len({count.pid for count in counts})
         self.notes.found = f"steps can be counted for {counted} of {len(self._trainers)} trainers"
         return [StepCounts(tuple(counts))] if counts else []
@@ -106,8 +117,6 @@ class ProgressCollector(Collector):
             batches = count_batches(loader, self._files)
             if batches is not None:
                 counts.append(StepCount(pid, StepSource.LOADER, loader.first_worker, batches))
-        if sources.event_file or not counts:
-            counts += sources.events()
         return counts
 
     def _find_sources(self, table: Processes) -> None:

@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import re
 from collections import deque
+from typing import NamedTuple
 
 from perfmon.collectors.system import procfs
 from perfmon.collectors.system.files import regular_file
@@ -12,7 +14,7 @@ EVENT_FILE = "events.out.tfevents."
 # The search for an event file must stay light on a shared file system, beside a data set.
 SEARCH_FOLDERS = 60
 SEARCH_ENTRIES = 100  # of each folder
-_LOG_WORDS = ("log", "run", "tensorboard", "tb", "out", "version")
+_LOG_WORDS = re.compile("log|run|tensorboard|tb|out|version", re.IGNORECASE)
 
 FileId = tuple[int, int]
 
@@ -27,8 +29,18 @@ def output_files(pid: int) -> dict[FileId, str]:
     return files
 
 
-def find_event_file(trainer: Process) -> str | None:
-    """TensorFlow keeps the file open. PyTorch's writer does not, but puts its PID in the name."""
+class Folder(NamedTuple):
+    """The names in one that matter to the search."""
+
+    event_files: list[str]
+    folders: list[str]
+
+
+def find_event_file(trainer: Process, listed: dict[FileId, Folder]) -> str | None:
+    """TensorFlow keeps the file open. PyTorch's writer does not, but puts its PID in the name.
+
+    `listed` gathers the folders that were read, since the ranks of a run all search the same ones.
+    """
     root = f"/proc/{trainer.pid}/root"
     for path in procfs.open_files(trainer.pid) or ():
         if os.path.basename(path).startswith(EVENT_FILE):
@@ -37,16 +49,17 @@ def find_event_file(trainer: Process) -> str | None:
     for _ in range(SEARCH_FOLDERS):
         if not folders:
             break
-        entries = _list(folders.popleft())
-        for entry in entries:
-            if entry.name.startswith(EVENT_FILE) and str(trainer.pid) in entry.name.split(".")[-3:]:
-                return entry.path
-        below = [entry for entry in entries if entry.is_dir(follow_symlinks=False) and entry.name[0] != "."]
-        for entry in sorted(below, key=lambda entry: entry.name):  # so that a run's latest date is first
-            if any(word in entry.path.lower() for word in _LOG_WORDS):
-                folders.appendleft(entry.path)
+        path = folders.popleft()
+        folder = _list(path, listed)
+        for name in folder.event_files:
+            if str(trainer.pid) in name.split(".")[-3:]:
+                return f"{path}/{name}"
+        for name in folder.folders:  # sorted, so that a run's latest date is first
+            below = f"{path}/{name}"
+            if _LOG_WORDS.search(below):
+                folders.appendleft(below)
             else:
-                folders.append(entry.path)
+                folders.append(below)
     return None
 
 
@@ -57,9 +70,21 @@ def _named_folders(trainer: Process) -> list[str]:
     return [f"/proc/{trainer.pid}/cwd", *absolute]
 
 
-def _list(folder: str) -> list[os.DirEntry[str]]:
+def _list(path: str, listed: dict[FileId, Folder]) -> Folder:
     try:
-        with os.scandir(folder) as entries:
-            return list(itertools.islice(entries, SEARCH_ENTRIES))
+        status = os.stat(path)
+        identity = (status.st_dev, status.st_ino)
+        if identity not in listed:
+            listed[identity] = _read_folder(path)
     except OSError:
-        return []
+        return Folder([], [])
+    return listed[identity]
+
+
+def _read_folder(path: str) -> Folder:
+    with os.scandir(path) as scan:
+        entries = [entry for entry in itertools.islice(scan, SEARCH_ENTRIES) if entry.name[0] != "."]
+    return Folder(
+        event_files=[entry.name for entry in entries if entry.name.startswith(EVENT_FILE)],
+        folders=sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False)),
+    )

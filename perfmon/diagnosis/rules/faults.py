@@ -43,6 +43,8 @@ class Place(NamedTuple):
 def device_faults(node: NodeState, watches: Mapping[str, StallWatch]) -> Iterator[Claim]:
     for watch in watches.values():
         device = watch.device
+        if not device.health and device.reading.status not in _SILENT:
+            continue
         if symptoms := list(_symptoms(device, node)):
             subject = Subject(Topic.FAULT, device.id)
             yield Claim(

@@ -44,8 +44,11 @@ class _Room(NamedTuple):
 
 
 def memory_growth(node: NodeState) -> Iterator[Claim]:
+    may_be_copying = len(node.processes.worker_memory) > TREND_STEPS
     for trainer in node.processes.trainers.values():
-        claim = _copy_on_write(node, trainer) or _trainer_leak(node, trainer) or _worker_leak(node, trainer)
+        claim = _copy_on_write(node, trainer) if may_be_copying else None
+        if not claim and len(trainer.resident) > TREND_STEPS:
+            claim = _any_leak(node, trainer)
         if claim and node.is_our_process(trainer.pid):
             yield claim
 
@@ -82,8 +85,6 @@ def _room(node: NodeState) -> _Room | None:
 def _copy_on_write(node: NodeState, trainer: Trainer) -> Claim | None:
     """Resident size stays flat while shared pages turn private, so watch the shared ones dwindle."""
     readings, workers = node.processes.worker_memory, trainer.family.workers
-    if len(readings) <= TREND_STEPS:
-        return None
     pid = readings[-1].memory.pid
     if all(worker.pid != pid for worker in workers):
         return None
@@ -114,10 +115,18 @@ def _copy_on_write(node: NodeState, trainer: Trainer) -> Claim | None:
     return _claim(node, trainer, growth, finding)
 
 
+def _any_leak(node: NodeState, trainer: Trainer) -> Claim | None:
+    before, latest = trainer.resident[-2], trainer.resident[-1]
+    claim = None
+    if latest.trainer_bytes > before.trainer_bytes:
+        claim = _trainer_leak(node, trainer)
+    if not claim and latest.workers_bytes > before.workers_bytes:
+        claim = _worker_leak(node, trainer)
+    return claim
+
+
 def _trainer_leak(node: NodeState, trainer: Trainer) -> Claim | None:
     history = trainer.resident
-    if len(history) < 2 or history[-1].trainer_bytes <= history[-2].trainer_bytes:
-        return None
     growth = _steady_growth([_Point(each.time, each.trainer_bytes) for each in history], LEAK_SECONDS)
     advice = "Look for a list that keeps each step's tensors; store loss.item(), not loss"
     return _leak(node, trainer, growth, "the trainer", advice) if growth else None
@@ -125,8 +134,6 @@ def _trainer_leak(node: NodeState, trainer: Trainer) -> Claim | None:
 
 def _worker_leak(node: NodeState, trainer: Trainer) -> Claim | None:
     history = trainer.resident
-    if len(history) < 2 or history[-1].workers_bytes <= history[-2].workers_bytes:
-        return None
     growth = _steady_growth([_Point(each.time, each.workers_bytes) for each in history], WORKER_LEAK_SECONDS)
     advice = "Look for a cache in the dataset that never evicts"
     return _leak(node, trainer, growth, "its workers", advice) if growth else None

@@ -123,8 +123,10 @@ class Pauses:
 
     def seconds_between(self, activity: Activity, start: float, end: float) -> float:
         """Idle time in explained dips, and in one that has begun on schedule and is not explained yet."""
+        if not self.known:
+            return 0.0
         dips = [pause.dip for pause in self.known]
-        if dips and activity.dips and activity.dips[-1] is not dips[-1]:
+        if activity.dips and activity.dips[-1] is not dips[-1]:
             latest = activity.dips[-1]
             is_young = latest.seconds < 2 * dips[-1].seconds and activity.end - latest.end <= SETTLE_SECONDS
             if is_young and self.is_current(activity):
@@ -171,7 +173,9 @@ def _stands_out(trainer: Trainer, dip: Dip, written: int) -> bool:
         if is_waiting and loader.running > BUSY_WORKER_SHARE:
             return False
     rates = []
-    for (before, old), (after, new) in pairwise(list(trainer.writes)[-USUAL_WRITE_READINGS:]):
+    for earlier, later in pairwise(list(trainer.writes)[-USUAL_WRITE_READINGS:]):
+        before, old = earlier.time, earlier.writes
+        after, new = later.time, later.writes
         if after > before and (after < dip.start - EDGE_SECONDS or before > dip.end):
             grown = max(new.sent_bytes - old.sent_bytes, new.stored_bytes - old.stored_bytes)
             rates.append(grown / (after - before))

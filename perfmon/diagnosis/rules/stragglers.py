@@ -44,6 +44,8 @@ def device_stragglers(nodes: Sequence[NodeDiagnosis], claims: list[Claim]) -> li
     stalls = stalls_by_holder(claims)
     if not stalls and _work_alike(nodes):
         return claims
+    if stalls and _all_explained(nodes, stalls):
+        return claims
     for launch, held in find_launches(nodes).items():
         ranks = [rank for rank in held if rank.watch.began or rank.holder in stalls]
         if len(ranks) > 1:
@@ -93,6 +95,19 @@ def _work_alike(nodes: Sequence[NodeDiagnosis]) -> bool:
         return len(watts) < 2 or max(watts) < MORE_WATTS_FACTOR * min(watts)
     traffic = [reading.memory_busy_percent or 0 for reading in readings]
     return max(traffic) <= MORE_WATTS_FACTOR * min(traffic)
+
+
+def _all_explained(nodes: Sequence[NodeDiagnosis], stalls: Mapping[tuple[str, Hashable], Claim]) -> bool:
+    """The quick way out when every device stalls for a cause of its own, so that none waits for another."""
+    for diagnosis in nodes:
+        for holder, group in diagnosis.groups.items():
+            claim = stalls.get((diagnosis.node.name, holder))
+            if not claim or claim.finding.cause in _WAITS_UNEXPLAINED:
+                return False
+            for watch in group.watches:
+                if watch.device.id not in claim.finding.devices:
+                    return False
+    return True
 
 
 def _starved(ranks: list[Rank], own: dict[Rank, Claim]) -> _Holdup | None:

@@ -139,7 +139,7 @@ class TurnTaking:
 
     def apply(self, nodes: Sequence[NodeDiagnosis], claims: list[Claim]) -> list[Claim]:
         """Return `claims` with these stragglers in place of any that blame one rank alone."""
-        if not self._histories and _are_steady(nodes):
+        if not self._histories and (_are_steady(nodes) or not _has_ranks(nodes)):
             return claims
         histories = {}
         for launch, held in find_launches(nodes).items():
@@ -154,6 +154,13 @@ class TurnTaking:
                 claims = _with_turns(launch, ranks, turns, claims)
         self._histories = histories
         return claims
+
+
+def _has_ranks(nodes: Sequence[NodeDiagnosis]) -> bool:
+    processes = (
+        trainer.family.trainer for each in nodes for trainer in each.node.processes.trainers.values()
+    )
+    return any(process.distributed or process.rank is not None for process in processes)
 
 
 def _are_steady(nodes: Sequence[NodeDiagnosis]) -> bool:
