@@ -6,6 +6,7 @@ This is the only module that goes past Textual's documented API, as its driver h
 - It spins when the terminal goes away without a SIGHUP, and crashes on input that is not UTF-8.
 - On Ctrl+Z it stops even where no shell can resume it, as under `srun --pty`.
 - After SIGSTOP it starts a second time without having stopped, and forgets the terminal's modes.
+- It hands on every report of a moving pointer, and at 60 a second they take an eighth of a core.
 - It draws glyphs that an ASCII terminal lacks.
 """
 
@@ -17,16 +18,20 @@ import select
 import signal
 import termios
 import threading
+from functools import partial
 from typing import Any
 
+from textual import events
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
+from textual.message import Message
 
 from perfmon.text import to_ascii
 from perfmon.ui.loading import ENTER_SCREEN
 
 STDIN, STDOUT = 0, 1
 DRAIN_SECONDS = 1.0  # the longest that leaving waits for the terminal to take the last bytes
+HOVER_SECONDS = 0.15  # the app hears this often where a moving pointer is
 
 
 class Output:
@@ -82,7 +87,9 @@ class _Driver(LinuxDriver):
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
         self._event_loop = asyncio.get_running_loop()
-        self._on_hang_up = app.exit
+        # In turn, since widgets that are still mounting crash if the app exits under them.
+        self._on_hang_up = partial(app.call_later, app.exit)
+        self._latest_hover: events.MouseMove | None = None
         self._hang_ups: select.epoll | None = None
 
     def start_application_mode(self) -> None:
@@ -114,6 +121,24 @@ class _Driver(LinuxDriver):
             except OSError:  # the terminal has gone
                 break
         return None
+
+    def process_message(self, message: Message) -> None:
+        """Called on the input thread."""
+        self._event_loop.call_soon_threadsafe(self._take_input, message)
+
+    def _take_input(self, message: Message) -> None:
+        if isinstance(message, events.MouseMove) and not message.button:
+            if self._latest_hover is None:
+                self._event_loop.call_later(HOVER_SECONDS, self._hand_on_hover)
+            self._latest_hover = message
+        else:
+            self._hand_on_hover()  # it came first
+            super().process_message(message)
+
+    def _hand_on_hover(self) -> None:
+        hover, self._latest_hover = self._latest_hover, None
+        if hover:
+            super().process_message(hover)
 
     def close(self) -> None:
         super().close()

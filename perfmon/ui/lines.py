@@ -4,7 +4,6 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import takewhile
 
 from perfmon import text
 
@@ -133,15 +132,6 @@ def merged(line: Iterable[Span]) -> Line:
 def _fills(*styles: str) -> bool:
     """Whether one of them colours a space too."""
     return any(style == "chosen" or style.endswith("badge") for style in styles)
-
-
-def changed_cells(old: Line, new: Line) -> range:
-    """From the first span that differs to the last, in two lines of one width."""
-    same_start = list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
-    old, new = old[len(same_start) :], new[len(same_start) :]
-    same_end = takewhile(lambda pair: pair[0] == pair[1], zip(reversed(old), reversed(new), strict=False))
-    first = width_of(span for span, _ in same_start)
-    return range(first, first + width_of(new) - width_of(span for span, _ in same_end))
 
 
 def word_at(line: Line, x: int) -> str | None:

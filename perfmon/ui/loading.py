@@ -12,7 +12,6 @@ from perfmon.ui.printout import printout
 from perfmon.ui.session import Session
 
 ENTER_SCREEN, LEAVE_SCREEN, CLEAR = "\x1b[?1049h", "\x1b[?1049l", "\x1b[H\x1b[J"
-FIRST_READINGS_SECONDS = 0.3  # readings that take longer wait for a driver or the network, so load meanwhile
 PATIENCE_SECONDS = 1.0  # a shorter wait is not worth a screen that is replaced at once
 
 
@@ -24,8 +23,6 @@ class Loading:
     async def run(self) -> None:
         has_readings, playback = asyncio.Event(), self._session.playback
         playback.on_frame = has_readings.set
-        with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(has_readings.wait(), FIRST_READINGS_SECONDS)
         # Not on an executor, whose threads hold up the exit: the file system may never answer.
         loader = threading.Thread(target=importlib.import_module, args=["perfmon.ui.app"], daemon=True)
         loader.start()

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 TERMINAL_SIGNALS = (signal.SIGTSTP, signal.SIGCONT, signal.SIGWINCH, signal.SIGTTIN, signal.SIGTTOU)
+OBJECTS_IN_A_FRAME = 10_000
 
 
 def run_dashboard(session: Session, duration: float | None = None) -> str | None:
     """The result is why its feed ended, if it did."""
-    with signals_restored(), _size_from_terminal():
+    with signals_restored(), _size_from_terminal(), _garbage_collector_paused():
         try:
             return asyncio.run(_run(session, duration))
         finally:
@@ -46,6 +47,25 @@ def _size_from_terminal() -> Iterator[None]:
         yield
     finally:
         os.environ.update(exported)
+
+
+@contextlib.contextmanager
+def _garbage_collector_paused() -> Iterator[None]:
+    """Until `_end_start_up`. What is made before then lives for good, so to scan it would only delay."""
+    thresholds = gc.get_threshold()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        gc.set_threshold(*thresholds)
+        gc.enable()
+
+
+def _end_start_up() -> None:
+    gc.freeze()
+    gc.set_threshold(max(OBJECTS_IN_A_FRAME, gc.get_threshold()[0]))  # these die by themselves, unscanned
+    gc.enable()
 
 
 def _on_ending_signals(end: Callable[[], None]) -> None:
@@ -93,17 +113,16 @@ async def _show(session: Session, ended: asyncio.Event) -> None:
     )
 
     async def exit_when_ended() -> None:
-        await ending
         await app.has_started.wait()  # widgets that are still mounting crash if the app exits under them
+        app.call_after_refresh(_end_start_up)
+        await ending
         app.exit()
 
     exiting = asyncio.create_task(exit_when_ended())
-    gc.freeze()  # what loading made lives for good, and need never be scanned again
     try:
         await app.run_async()
     finally:
         exiting.cancel()
-        gc.unfreeze()
     if app.failure:
         raise app.failure
     if app.return_code:

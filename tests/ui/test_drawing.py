@@ -14,7 +14,7 @@ from perfmon.recording.reader import Recording
 from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpu, Gpus
 from perfmon.text import to_ascii
-from perfmon.ui.lines import changed_cells, merged
+from perfmon.ui.lines import merged
 from perfmon.ui.panels.devices import history_cell, state_cell
 from perfmon.ui.panels.gpus import gpu_grid
 from perfmon.ui.panels.processes import device_names
@@ -131,9 +131,3 @@ async def test_skip_idle_hides_free_devices():
     async with dashboard(session_at(Stored(list(map(let_go, source("gpus").samples()))))) as user:
         assert re.search(r"GPU 0 .* free", user.text)
         assert not re.search(r"GPU 0 .* free", await user.press("i"))
-
-
-def test_only_the_cells_that_changed_are_repainted():
-    old = [("GPU 0 ", "bold"), (" 9%", "bad"), (" 猫", ""), (" idle", "dim")]
-    assert changed_cells(old, [old[0], ("99%", "good"), *old[2:]]) == range(6, 9)
-    assert changed_cells(old, [*old[:3], (" ", ""), ("busy", "dim")]) == range(12, 17)

@@ -25,6 +25,7 @@ INTO_EPISODE_SECONDS = 4  # by then its cause has been named
 class MainScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (16, "-short"), (TALL, "-tall")]
+    BLANK = True
 
     class Mounted(Message):
         """It is ready for frames."""
@@ -85,7 +86,6 @@ class MainScreen(Screen[None]):
         if self._scrubber.display:
             self._scrubber.frame = frame
         self._update_caption()
-        self._switcher.visible = True
 
     def _update_caption(self) -> None:
         captions, playback = self.session.captions, self.session.playback

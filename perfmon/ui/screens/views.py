@@ -7,7 +7,6 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.geometry import Size
-from textual.widget import Widget
 
 from perfmon.diagnosis.episodes import Episode
 from perfmon.diagnosis.verdict import verdict_of
@@ -25,7 +24,7 @@ from perfmon.ui.panels.pages import stack_listing, topology_listing
 from perfmon.ui.panels.profile import profile_listing, rank_stacks_listing
 from perfmon.ui.printout import ticket
 from perfmon.ui.session import Session
-from perfmon.ui.widgets.lines import ListPanel
+from perfmon.ui.widgets.lines import LineWidget, ListPanel
 from perfmon.ui.widgets.panels import (
     EventPanel,
     GpuPanel,
@@ -43,6 +42,7 @@ WIDE, TALL = 130, 34
 
 
 class View(Container):
+    BLANK = True
     NAME: ClassVar[str]
     SHOWS_VERDICT = True
     ABOUT_JOB = False  # it shows all nodes, and not one
@@ -112,6 +112,7 @@ class SharedRowsView(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._room = Size(80, 24)
+        self._sizes: dict[LineWidget, Size] = {}
 
     def on_resize(self) -> None:
         self._room = self.size
@@ -123,10 +124,15 @@ class SharedRowsView(View):
         """What a panel's border and padding take, as in the stylesheet."""
         return Size(4, 2) if self.app.size.height >= TALL else Size(2, 1)
 
-    @staticmethod
-    def set_height(panel: Widget, height: int) -> None:
+    def place(self, panel: LineWidget, width: int, height: int) -> None:
+        """The panel learns its room now, ahead of the layout, and so is not first painted for the old one."""
+        if self._sizes.get(panel) == Size(width, height):
+            return
+        self._sizes[panel] = Size(width, height)
         panel.display = height > 0
-        panel.styles.height = height
+        panel.styles.width, panel.styles.height = width, height
+        if height:
+            panel.set_room(Size(width, height) - self.border)
 
 
 class DashboardView(SharedRowsView):
@@ -159,12 +165,14 @@ class DashboardView(SharedRowsView):
         heights = {part: budget.height_of(part) for part in Part}
         if is_wide and heights[Part.HOST] and heights[Part.PROCESSES]:
             heights[Part.HOST] = heights[Part.PROCESSES] = max(heights[Part.HOST], heights[Part.PROCESSES])
-        self._host.styles.width = host_width if heights[Part.PROCESSES] else width
-        self.set_height(self._timeline, heights[Part.TIMELINE])
-        self.set_height(self._gpus, heights[Part.GPUS])
-        self.set_height(self._tiles, heights[Part.TILES])
-        self.set_height(self._host, heights[Part.HOST])
-        self.set_height(self._processes, heights[Part.PROCESSES])
+        if not heights[Part.PROCESSES]:
+            host_width = width
+        processes_width = width - host_width if is_wide and heights[Part.HOST] else width
+        self.place(self._timeline, width, heights[Part.TIMELINE])
+        self.place(self._gpus, width, heights[Part.GPUS])
+        self.place(self._tiles, width, heights[Part.TILES])
+        self.place(self._host, host_width, heights[Part.HOST])
+        self.place(self._processes, processes_width, heights[Part.PROCESSES])
 
 
 class NodesView(SharedRowsView):
@@ -192,7 +200,7 @@ class NodesView(SharedRowsView):
         preview = replace(frame, node=node, trends=frame.trends_of(node.name))
         panels = {Part.TIMELINE: self._timeline, Part.GPUS: self._gpus, Part.TILES: self._tiles}
         for part, panel in panels.items():
-            self.set_height(panel, budget.height_of(part))
+            self.place(panel, self._room.width, budget.height_of(part))
             if panel.display:
                 panel.frame = preview
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 from textual import events
 from textual.app import ComposeResult
@@ -131,15 +132,32 @@ class Scrubber(LineWidget):
 class KeyLine(Footer):
     """A footer that leaves out the keys for which it has no room, in place of cutting one in half."""
 
+    GAP = 2  # after each key, as in the stylesheet
+
     def __init__(self) -> None:
         super().__init__(compact=True, show_command_palette=False)
+        self._keys: list[Binding] = []
+
+    def _fitting_keys(self) -> list[Binding]:
+        first_by_action: dict[str, Binding] = {}
+        for active in self.screen.active_bindings.values():
+            if active.binding.show:
+                first_by_action.setdefault(active.binding.action, active.binding)
+        room, keys = self.size.width + self.GAP, []
+        for key in first_by_action.values():
+            room -= len(f"{self.app.get_key_display(key)} {key.description}") + self.GAP
+            if room >= 0:
+                keys.append(key)
+        return keys
 
     def compose(self) -> ComposeResult:
-        room = self.size.width
-        for key in super().compose():
-            room -= len(f"{key.key_display} {key.description}  ")  # type: ignore[attr-defined]
-            if room >= -2:
-                yield key
+        self._keys = self._fitting_keys()
+        yield from islice(super().compose(), len(self._keys))
+
+    async def recompose(self) -> None:
+        """It is asked for at each change of focus, size or screen, and takes longer than a whole frame."""
+        if not self.children or self._fitting_keys() != self._keys:
+            await super().recompose()
 
     def on_resize(self) -> None:
         self.refresh(recompose=True)

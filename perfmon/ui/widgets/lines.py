@@ -18,7 +18,7 @@ from textual.widget import Widget
 from perfmon import text
 from perfmon.ui.frame import Frame
 from perfmon.ui.glossary import explain
-from perfmon.ui.lines import Line, changed_cells, fit, merged, word_at
+from perfmon.ui.lines import Line, fit, merged, word_at
 from perfmon.ui.listing import Listing, Target
 from perfmon.ui.themes import STYLES, line_styles
 
@@ -29,7 +29,7 @@ def content_of(line: Line) -> Content:
 
 
 class LineWidget(Widget):
-    """Draws each frame that it is given, and repaints only the cells that changed."""
+    """Draws each frame that it is given, and repaints only the lines that changed."""
 
     frame: var[Frame | None] = var(None, init=False, always_update=True)
 
@@ -52,8 +52,12 @@ class LineWidget(Widget):
         self.redraw()
 
     def on_resize(self) -> None:
-        self.room = self.scrollable_content_region.size
-        self.redraw()
+        self.set_room(self.scrollable_content_region.size)
+
+    def set_room(self, room: Size) -> None:
+        if room != self.room:
+            self.room = room
+            self.redraw()
 
     def redraw(self) -> None:
         if self.frame:
@@ -63,11 +67,8 @@ class LineWidget(Widget):
         width, height = self.room
         self._line_width = width
         old_lines, self.lines = self.lines, [fit(line, width) for line in lines[:height]]
-        changes = []
-        for y, (old, new) in enumerate(zip_longest(old_lines, self.lines)):
-            if old != new:
-                cells = changed_cells(old, new) if old and new else range(width)
-                changes.append(Region(cells.start, y, len(cells), 1))
+        pairs = enumerate(zip_longest(old_lines, self.lines))
+        changes = [Region(0, y, width, 1) for y, (old, new) in pairs if old != new]
         if changes:
             self.refresh(*changes)
 
@@ -120,7 +121,8 @@ class ListPanel(ScrollView, LineWidget, can_focus=False):
     def draw(self, frame: Frame) -> list[Line]:
         listing = self.listing = self.list_rows(frame)
         self.label(listing.title, listing.note)
-        self.virtual_size = Size(0, len(listing.heading) + len(listing.rows))
+        # Each change lays out the screen again, so a list that fits keeps one size as rows come and go.
+        self.virtual_size = Size(0, max(self.room.height, len(listing.heading) + len(listing.rows)))
         return self._lines_in_sight()
 
     @property
