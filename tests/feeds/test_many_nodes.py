@@ -1,6 +1,7 @@
 """More nodes than the viewer keeps a whole history of."""
 
 import asyncio
+import resource
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from perfmon.monitor import Monitor
 from perfmon.recording.reader import Recording
 from perfmon.recording.recorder import Recorder
 from perfmon.ui.panels.nodes import node_listing
+from tests.rigs.commands import refusal
 from tests.rigs.large_job import HANG, SLOW, STARVED, LargeJob, node_name
 
 NODES = 12
@@ -110,3 +112,11 @@ def test_the_grid_shows_every_node_and_the_odd_one_leads_the_list(width, height)
     assert "".join(grid).count("X") == 1 and "X 1 stall" in key and "1023 waiting" in key
     assert next(line for line in grid if "X" in line).split()[0] <= node_name(700)
     assert listing.targets[0].name == node_name(700) and len(listing.rows) == 1024
+
+
+def test_more_hosts_than_files_may_be_open_are_refused_before_any_is_tried(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 512))
+
+    line = refusal("--once", "--hosts", "gpu[1-1024]", preexec_fn=limit, environment={"PATH": str(tmp_path)})
+    assert "1024 hosts need 3172 open files, and your limit is 512" in line
