@@ -15,7 +15,7 @@ from perfmon.model.devices import natural_order
 from perfmon.model.node import NodeState
 from perfmon.model.process_views import process_views
 from perfmon.model.snapshot import Finding, HostView, NodeView, Snapshot
-from perfmon.model.thinning import share_texts, thin
+from perfmon.model.thinning import compact, thin
 from perfmon.model.timeline import Point, Timeline
 from perfmon.moments import iso_time
 from perfmon.samples import CONNECTING, GAP_SOURCE, NOTE_SOURCE, LeadIn, Sample, Tick
@@ -51,7 +51,7 @@ class _Watched:
 
 
 def _save_memory(watched: _Watched, sample: Sample) -> None:
-    share_texts(sample.reading)
+    compact(watched.state, sample.reading)
     if isinstance(sample.reading, Tick) and sample.time - watched.thinned_at >= THINNING_SECONDS:
         watched.thinned_at = sample.time
         thin(watched.state, watched.timeline)

@@ -26,9 +26,9 @@ def device_states(
         for watch in group.watches:
             states[watch.device.id] = _held(watch, diagnosis.trainers[holder].state)
     if diagnosis.suspicion:
-        for device_id in diagnosis.suspicion.devices & states.keys():
+        for device_id in diagnosis.suspicion.devices.intersection(states):
             states[device_id] = DeviceState.WAITING if devices[device_id].spins else DeviceState.IDLE
-    states |= dict.fromkeys(waiting & states.keys(), DeviceState.WAITING)
+    states |= dict.fromkeys(waiting.intersection(states), DeviceState.WAITING)  # `&` would walk `waiting`
     for finding in reversed(findings):
         if finding.cause == Cause.DEVICE_FAULT:  # a device with errors may well be working
             continue

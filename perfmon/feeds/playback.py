@@ -215,7 +215,7 @@ class LivePlayback(Playback):
         # The monitor of the present has seen everything, so it serves as the survey too.
         self._present = self._survey.monitor = Monitor(job, charts=True)
         self._surveyed = True
-        self._backlog = Backlog(self._present, recorder.add, self._after_tick)
+        self._backlog = Backlog(self._present, self._record_one_of_many, self._after_tick)
         self._overview = self._backlog.overview
 
     @property
@@ -278,6 +278,13 @@ class LivePlayback(Playback):
         self._recorder.add(sample)
         if self._present.add(sample):
             self._after_tick()
+
+    def _record_one_of_many(self, sample: Sample) -> None:
+        """Packing them would take a sixth of the viewer's time, for a history that cannot be rewound."""
+        if self._recorder.path:
+            self._recorder.add(sample)
+        elif not sample.node:  # once in each interval
+            self._recorder.history.forget()  # or the next recording would begin with a hole
 
     def _after_tick(self) -> None:
         self.stalls.note(self._present)

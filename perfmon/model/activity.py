@@ -152,6 +152,15 @@ class Activity:
         known, idle = self.known_and_idle(start, end)
         return idle / known if known > 1e-3 else None
 
+    def is_steady(self, start: float, end: float) -> bool:
+        """Whether every sample in that time was above STEADY_PERCENT."""
+        times, busy = self._times, self._busy
+        after_start = max(1, bisect_right(times, start))
+        for index in range(after_start, min(len(times), bisect_left(times, end) + 1)):
+            if 100 * (busy[index] - busy[index - 1]) <= STEADY_PERCENT * (times[index] - times[index - 1]):
+                return False
+        return True
+
     def first_work_after(self, time: float) -> float | None:
         _, busy = self.totals(time)
         index = bisect_left(self._busy, busy + TRACE_SECONDS)

@@ -74,6 +74,14 @@ class ProcessState:
             workers = sum(worker.resident_bytes for worker in family.workers)
             trainer.resident.append(Resident(time, family.trainer.resident_bytes, workers))
 
+    def forget_quiet_rows(self) -> None:
+        """Of the table before, to save memory: the watched processes that have read nothing since."""
+        self._earlier = {
+            pid: old
+            for pid, old in self._earlier.items()
+            if (new := self.by_pid.get(pid)) and (not new.watched or new.read_bytes != old.read_bytes)
+        }
+
     def set_holders(self, holders: Set[int]) -> None:
         if holders != self._holders:
             self._holders = holders
@@ -82,7 +90,7 @@ class ProcessState:
     def _regroup(self) -> None:
         unseen = self.table.unseen if self.table else ()
         holders = self._holders - set(unseen)
-        grouped_by = (holders, list(map(kinship, self.by_pid.values())))
+        grouped_by = (holders, hash(tuple(map(kinship, self.by_pid.values()))))
         if grouped_by == self._grouped_by:
             for trainer in self.trainers.values():
                 trainer.family = trainer.family.as_in(self.by_pid)

@@ -66,9 +66,12 @@ class _Counter:
         if self.moves and self.moves[-1].time == read_before:
             self._is_prompt = True
         self.moves.append(_Move(time - count.age_seconds, so_far + (steps or 0)))
-        self._readings.append(_Move(time, self.moves[-1].steps))
+        self._readings.append(self.moves[-1]._replace(time=time) if count.age_seconds else self.moves[-1])
         self.move_count += 1
         return True
+
+    def keep_last(self, moves: int) -> None:
+        self.moves, self._readings = deque(self.moves, moves), deque(self._readings, moves)
 
     def _steps_over_restart(self, before: StepCount, count: StepCount) -> int | None:
         """The rest of the old epoch and the start of the new, unless the old one was broken off."""
@@ -130,8 +133,7 @@ class Progress:
 
     def keep_last(self, moves: int) -> None:
         for counter in self._counters.values():
-            while len(counter.moves) > moves:
-                counter.moves.popleft()
+            counter.keep_last(moves)
 
     def _add_count(self, time: float, count: StepCount) -> _Counter | None:
         """The counter, if it moved."""

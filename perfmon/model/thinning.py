@@ -7,19 +7,20 @@ older they are, which still gives their totals over longer times.
 import sys
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import force_setattr
 
+from perfmon.model.loader import ProbeInterval
 from perfmon.model.node import NodeState
 from perfmon.model.timeline import Timeline
 from perfmon.model.trainer import Resident, TimedWrites
 from perfmon.samples import AnyReading
 from perfmon.samples.devices import Gpus
-from perfmon.samples.processes import Processes
+from perfmon.samples.processes import Probes, Processes
 
 Timed = TypeVar("Timed", TimedWrites, Resident)
-Item = TypeVar("Item")
 
 
 class Retention(NamedTuple):
@@ -31,33 +32,67 @@ class Retention(NamedTuple):
 
 
 ACTIVITY = Retention(40, 30, 900)
-WRITES = Retention(14, 30, 150)
+WRITES = Retention(8, 40, 120)
 RESIDENT = Retention(16, 45, 300)
 KEPT_MOVES = 12  # of a step counter
-CHART_POINTS = 45
-_GPU_TEXTS = ("id", "name", "pci_address")
+KEPT_READINGS = 4  # of a GPU: the fewest that the rules compare ranks by
+KEPT_CORE_READINGS = 3
+CHART_POINTS = 30
+_STEADY_GPU_FIELDS = (
+    "id name pci_address processes memory_used_bytes memory_total_bytes power_limit_watts "
+    "sm_clock_mhz max_sm_clock_mhz memory_clock_mhz"
+).split()
 _PROCESS_TEXTS = ("name", "user", "command", "cores", "launch")
 
 
 def thin(node: NodeState, timeline: Timeline) -> None:
     for device in node.devices.by_id.values():
         device.activity.keep_only(_kept(device.activity.times, node.now, ACTIVITY))
-        _shorten(device.history, CHART_POINTS)
-        _shorten(device.power_history, CHART_POINTS)
+        device.history = deque(device.history, CHART_POINTS)
+        device.power_history = deque(map(_shared, device.power_history), CHART_POINTS)
+    for gpu in node.devices.gpus:
+        gpu.readings = deque(gpu.readings, KEPT_READINGS)
     for trainer in node.processes.trainers.values():
-        _thin(trainer.writes, node.now, WRITES)
-        _thin(trainer.resident, node.now, RESIDENT)
+        trainer.writes = _thin(trainer.writes, node.now, WRITES)
+        trainer.resident = _thin(trainer.resident, node.now, RESIDENT)
         trainer.progress.keep_last(KEPT_MOVES)
-    _shorten(timeline.points, CHART_POINTS)
-    _shorten(timeline.steps, CHART_POINTS)
+    node.host.cores = deque(node.host.cores, KEPT_CORE_READINGS)
+    timeline.points = deque(timeline.points, CHART_POINTS)
+    timeline.steps = deque(timeline.steps, CHART_POINTS)
 
 
-def share_texts(reading: AnyReading | None) -> None:
-    """Each reading comes with its own copy of the same names and commands. Its value does not change."""
+def compact(node: NodeState, reading: AnyReading | None) -> None:
+    """Call once the node has the reading. What it repeats is then held only once."""
     if isinstance(reading, Gpus):
-        _intern(reading.gpus, _GPU_TEXTS)
+        for gpu in node.devices.gpus:
+            if len(gpu.readings) > 1:
+                _share_fields(gpu.readings[-2], gpu.readings[-1], _STEADY_GPU_FIELDS)
     elif isinstance(reading, Processes):
         _intern(reading.processes, _PROCESS_TEXTS)
+        node.processes.forget_quiet_rows()
+    elif isinstance(reading, Probes):
+        for trainer in node.processes.trainers.values():
+            _share_unchanged(trainer.intervals)
+
+
+def _share_fields(earlier: object, record: object, fields: Sequence[str]) -> None:
+    for field in fields:
+        value = getattr(earlier, field)
+        if value == getattr(record, field):
+            force_setattr(record, field, value)  # type: ignore[arg-type]
+
+
+def _share_unchanged(intervals: deque[ProbeInterval]) -> None:
+    """In a hang every rank is probed, and each probe finds what the one before it did."""
+    if len(intervals) > 1:
+        pairs = zip(intervals[-2], intervals[-1], strict=True)
+        intervals[-1] = ProbeInterval._make(old if old == new else new for old, new in pairs)
+
+
+@lru_cache(maxsize=4096)
+def _shared(watts: int | None) -> int | None:
+    """One object for each value, as Python has only for the numbers up to 256."""
+    return watts
 
 
 def _intern(records: Sequence[object], fields: Sequence[str]) -> None:
@@ -78,12 +113,6 @@ def _kept(times: Sequence[float], now: float, retention: Retention) -> list[int]
     return kept
 
 
-def _thin(entries: deque[Timed], now: float, retention: Retention) -> None:
-    kept = [entries[position] for position in _kept([entry.time for entry in entries], now, retention)]
-    entries.clear()
-    entries.extend(kept)
-
-
-def _shorten(items: deque[Item], length: int) -> None:
-    while len(items) > length:
-        items.popleft()
+def _thin(entries: deque[Timed], now: float, retention: Retention) -> deque[Timed]:
+    positions = _kept([entry.time for entry in entries], now, retention)
+    return deque((entries[position] for position in positions), entries.maxlen)

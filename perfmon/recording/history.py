@@ -89,6 +89,12 @@ class History:
             self.cut()
             self._subscriber = None
 
+    def forget(self) -> None:
+        with self._lock:
+            self.cut()
+            self._blocks.clear()
+            self._kept_bytes = 0
+
     def span(self) -> tuple[float, float]:
         """Both are 0 before the first sample."""
         with self._lock:

@@ -27,7 +27,6 @@ LEAST_TOP_MEMORY_PERCENT = 10
 WAITING_MEMORY_SHARE = 0.5  # of the busiest rank's, at the same moment
 CLEAR_SHARE = 0.25  # of the glimpses must show a rank that is surely waiting
 _NO_EXPLANATION = (UNNAMED, Cause.PERIODIC_PAUSE)  # a rank's turn looks like these
-NO_SECONDS = 1e-6  # what rounding leaves
 
 
 class _Slice(NamedTuple):
@@ -93,13 +92,19 @@ def _host_slices(ranks: Sequence[Rank], start: float, end: float) -> list[_Slice
         return [_Slice(start, end, 0.0, 0.0, ())]
     count = max(1, round((end - start) / step))
     step = (end - start) / count
-    ever_idle = [rank.device for rank in ranks if rank.device.activity.idle_seconds(start, end) > NO_SECONDS]
-    never_idle = [0.0] * (len(ranks) - len(ever_idle))  # in a hang, all but one of thousands
+    uneven: list[Device] = []
+    steady_idle: list[float] = []  # these are never late, and may be all but one of thousands
+    for rank in ranks:
+        if rank.device.activity.is_steady(start, end):
+            steady_idle.append(rank.device.activity.idle_share(start, end) or 0.0)
+        else:
+            uneven.append(rank.device)
+    steady_idle.sort()  # so that each slice's median is quick
     slices = []
     for number in range(count):
         first, last = start + number * step, start + (number + 1) * step
-        idle = {device.id: device.activity.idle_share(first, last) or 0.0 for device in ever_idle}
-        together = median_low([*never_idle, *idle.values()])
+        idle = {device.id: device.activity.idle_share(first, last) or 0.0 for device in uneven}
+        together = median_low([*steady_idle, *idle.values()])
         late = {device: own - together for device, own in idle.items() if own - together >= LATE_SHARE}
         slices.append(_Slice(first, last, together, min(1 - together, sum(late.values())), tuple(late)))
     return slices
