@@ -61,12 +61,21 @@ def alerting(
     if not choice:
         yield lambda monitor: None
         return
+    from perfmon.causes import Cause
     from perfmon.unattended.commands import CommandRunner
-    from perfmon.unattended.on_finding import Alerts
+    from perfmon.unattended.on_finding import Alert, Alerts
 
-    runner = CommandRunner(choice.command, complain, stdout=stdout, stderr=stderr)
+    # A hang has a queue of its own, or it could be skipped behind the stalls of thousands of ranks.
+    for_hangs = CommandRunner(choice.command, complain, stdout=stdout, stderr=stderr)
+    for_others = CommandRunner(choice.command, complain, stdout=stdout, stderr=stderr)
+
+    def send(alert: Alert) -> None:
+        runner = for_hangs if alert.finding.cause == Cause.HANG else for_others
+        runner.submit(alert.as_line())
+
     try:
-        yield Alerts(choice.after, runner.submit).check
+        yield Alerts(choice.after, send).check
     finally:
         with uninterrupted():
-            runner.close()
+            for_hangs.close()
+            for_others.close()

@@ -26,11 +26,14 @@ class Alert(View, frozen=True, kw_only=True):
     job: JobView | None
     finding: Finding
 
+    def as_line(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
+
 
 class Alerts:
-    """Gives `send` one line of JSON for each episode that has lasted for `after` seconds."""
+    """Gives `send` an alert for each episode that has lasted for `after` seconds."""
 
-    def __init__(self, after: float, send: Callable[[bytes], None]) -> None:
+    def __init__(self, after: float, send: Callable[[Alert], None]) -> None:
         self._after = after
         self._send = send
         self._first_seen: WeakKeyDictionary[Episode, float] = WeakKeyDictionary()
@@ -41,7 +44,7 @@ class Alerts:
         for episode in monitor.ledger.standing:
             if episode not in self._sent and self._is_due(episode, monitor.now):
                 self._sent.add(episode)
-                self._send(msgspec.json.encode(_alert(episode, monitor)) + b"\n")
+                self._send(_alert(episode, monitor))
 
     def _is_due(self, episode: Episode, now: float) -> bool:
         first_seen = self._first_seen.setdefault(episode, now)

@@ -8,12 +8,14 @@ import time
 import psutil
 import pytest
 
+from perfmon.cli.on_finding import OnFinding, alerting
 from perfmon.monitor import Monitor
 from perfmon.recording.reader import Recording
 from perfmon.unattended import commands
 from perfmon.unattended.commands import CommandRunner
 from perfmon.unattended.on_finding import Alerts
 from tests.rigs.commands import once, perfmon
+from tests.rigs.large_job import HANG, STARVED, LargeJob
 from tests.rigs.shared_node import shared_rounds
 from tests.rigs.terminal import Terminal
 from tests.rigs.waiting import wait_for
@@ -26,7 +28,7 @@ def alerts(samples, after):
     for sample in samples:
         if monitor.add(sample):
             watch.check(monitor)
-    return [json.loads(line) for line in sent]
+    return [json.loads(alert.as_line()) for alert in sent]
 
 
 @pytest.mark.parametrize(("after", "count"), [(0, 3), (20, 2), (60, 0)])
@@ -65,6 +67,23 @@ def test_a_command_that_hangs_is_ended_with_its_children_and_the_next_ones_run(t
         return [p for p in psutil.process_iter(["status"]) if p.pid in pids and p.info["status"] != "zombie"]
 
     wait_for(lambda: not sleeping())
+
+
+def test_a_hang_is_told_while_the_commands_for_many_stalls_are_stuck(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(commands, "MOST_WAITING", 2)
+    script = """if grep -q '"cause":"hang"'; then touch told; else until [ -e told ]; do sleep 0.2; done; fi"""
+    job, monitor, complaints = LargeJob(2, interval=2), Monitor(), []
+    with alerting(OnFinding(script, after=0), complain=complaints.append) as check:
+        try:
+            for fault in [None] * 4 + [STARVED] * 8 + [HANG] * 14:
+                for sample in job.next_samples(fault):
+                    if monitor.add(sample):
+                        check(monitor)
+            wait_for((tmp_path / "told").exists)
+        finally:
+            (tmp_path / "told").touch()
+    assert "is skipped for some findings" in complaints[0]
 
 
 def test_the_recorder_goes_on_after_a_command_that_fails(job, tmp_path):
