@@ -11,12 +11,13 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from perfmon.model.snapshot import Snapshot
+from perfmon.model.snapshot import Snapshot, VerdictState
 from perfmon.monitor import Monitor
 from perfmon.recording import lines
 from perfmon.samples import Sample, Sink, Tick
 
 SLICE_SECONDS = 0.003  # of folding, between looks at the keyboard; a key takes several turns of the loop
+CALM_SECONDS = 5.0  # a view of all nodes may be this old while nothing is amiss
 MOST_WAITING = 60_000  # samples: about twenty seconds' worth
 SWITCH_SECONDS = 0.0005  # how soon the thread that judges gives way; Python's own 5 ms add up over a key
 # Python would scan every node's state for cycles, which it has none of, several times a minute.
@@ -24,12 +25,16 @@ GC_THRESHOLDS = (5000, 10, 1000)
 
 
 class Overview:
-    """A snapshot of many nodes takes long, so it is taken once for each tick, and not for each key."""
+    """A snapshot of many nodes takes long, so it is taken at most once for each tick, and not for each key.
+
+    While every node stays healthy, only the wanted node's view is renewed at each tick.
+    """
 
     def __init__(self) -> None:
         self._snapshot: Snapshot | None = None
-        self._taken_of: tuple[Monitor, float, bool] | None = None
-        self._listed = ""  # the node whose processes it holds
+        self._taken_of: tuple[Monitor, bool] | None = None  # and whether it has the ranks
+        self._taken_at = 0.0
+        self._listed: tuple[str, float] | None = None  # the node whose processes it holds, as of when
         self._wanted_node = ""
         self._wants_ranks = False
 
@@ -38,16 +43,28 @@ class Overview:
 
     def update(self, monitor: Monitor) -> None:
         node, ranks = self._wanted_node, self._wants_ranks
-        if self._taken_of != (monitor, monitor.now, ranks):
-            self._snapshot = monitor.snapshot(processes_of=node, ranks=ranks)
-            self._taken_of, self._listed = (monitor, monitor.now, ranks), node
+        if self._taken_of == (monitor, ranks) and self._still_holds(monitor):
+            self.list_processes(monitor)
+            return
+        self._snapshot = monitor.snapshot(processes_of=node, ranks=ranks)
+        self._taken_of, self._taken_at, self._listed = (monitor, ranks), monitor.now, (node, monitor.now)
+
+    def _still_holds(self, monitor: Monitor) -> bool:
+        age = monitor.now - self._taken_at
+        if age == 0:
+            return True
+        if not self._snapshot or not 0 < age < CALM_SECONDS or monitor.findings or monitor.suspicions:
+            return False
+        views, nodes = self._snapshot.nodes, monitor.nodes
+        was_healthy = all(view.verdict.state == VerdictState.HEALTHY for view in views)
+        return was_healthy and len(views) == len(nodes) and not any(n.is_stale(monitor.now) for n in nodes)
 
     def list_processes(self, monitor: Monitor) -> None:
         """Of the wanted node, at once."""
         name = self._wanted_node
-        if self._snapshot and name != self._listed:
+        if self._snapshot and (name, monitor.now) != self._listed:
             nodes = (monitor.view_of(name) if node.name == name else node for node in self._snapshot.nodes)
-            self._snapshot, self._listed = replace(self._snapshot, nodes=tuple(nodes)), name
+            self._snapshot, self._listed = replace(self._snapshot, nodes=tuple(nodes)), (name, monitor.now)
 
     @property
     def snapshot(self) -> Snapshot | None:

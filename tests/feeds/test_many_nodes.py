@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from perfmon.collectors.base import Settings
 from perfmon.feeds.links import Links
+from perfmon.feeds.many_nodes import Overview
 from perfmon.feeds.playback import NO_REWINDING, LivePlayback
 from perfmon.monitor import Monitor
 from perfmon.recording.reader import Recording
@@ -16,12 +17,12 @@ from perfmon.ui.panels.nodes import node_listing
 from tests.rigs.commands import refusal
 from tests.rigs.large_job import HANG, SLOW, STARVED, LargeJob, node_name
 
-NODES = 12
+NODES = 6
 
 
 @pytest.fixture
 def many(monkeypatch):
-    """A dozen count as many, and as thousands of ranks."""
+    """Six count as many, and as thousands of ranks."""
     monkeypatch.setattr("perfmon.monitor.MANY_NODES", 4)
     monkeypatch.setattr("perfmon.diagnosis.rules.hang_reasons.MOST_ALIKE_RANKS", 3)
 
@@ -43,8 +44,8 @@ def findings_by_round(rounds):
 @pytest.mark.parametrize(
     ("fault", "seconds", "words"),
     [
-        (SLOW, 10, "GPU 3 on simulated0009 holds up 95 others"),
-        (HANG, 26, "The job is hung: rank 67 (GPU 3 on simulated0009) is stuck, and 95 others must wait"),
+        (SLOW, 10, "GPU 3 on simulated0005 holds up 47 others"),
+        (HANG, 26, "The job is hung: rank 35 (GPU 3 on simulated0005) is stuck, and 47 others must wait"),
         (STARVED, 10, "too few workers"),
     ],
 )
@@ -87,6 +88,40 @@ def test_what_was_judged_on_a_thread_replays_to_the_same_verdicts(many, tmp_path
     playback.toggle_pause()
     playback.seek(0.0)
     assert playback.following and playback.notice[1] == NO_REWINDING
+
+
+def test_a_recording_that_is_begun_late_has_no_hole(many, tmp_path):
+    rounds, recorder = story(None, healthy_rounds=0, nodes=6)[:6], Recorder(3600)
+
+    async def feed(sink):
+        for number, samples in enumerate(rounds):
+            if number == 4:
+                recorder.start(tmp_path / "job.jsonl.gz")
+            for sample in samples:
+                sink(sample)
+            while playback.position < samples[-1].time:
+                await asyncio.sleep(0.001)
+
+    playback = LivePlayback(feed, recorder)
+    asyncio.run(playback.run())
+    recorder.stop()
+    assert list(Recording(tmp_path / "job.jsonl.gz").samples()) == rounds[4] + rounds[5]
+
+
+@pytest.mark.parametrize("fault", [SLOW, HANG, "silent"])
+def test_the_view_of_all_nodes_is_reused_only_while_nothing_is_amiss(fault):
+    monitor, overview, reused = Monitor(), Overview(), 0
+    overview.want(node_name(0), False)
+    for number, samples in enumerate(story(fault, healthy_rounds=8, nodes=3)[:15]):
+        for sample in samples:
+            if not (fault == "silent" and number >= 8 and sample.node == node_name(2)):
+                monitor.add(sample)
+        overview.update(monitor)
+        shown, true = overview.snapshot, monitor.snapshot(processes_of=node_name(0), ranks=False)
+        assert [node.verdict.state for node in shown.nodes] == [node.verdict.state for node in true.nodes]
+        assert shown.nodes[0] == true.nodes[0]
+        reused += shown != true
+    assert reused and shown == true and true.nodes[2].verdict.state != "healthy"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from rich.cells import cell_len
+
 from perfmon import units
 from perfmon.causes import Cause
 from perfmon.diagnosis.job_summary import JobSummary
@@ -10,7 +12,7 @@ from perfmon.ui.lines import Line
 from perfmon.ui.palette import state_style
 from perfmon.ui.table import Cell, Column, Table
 
-MOST_NAME_CELLS = 24
+MOST_NAME_CELLS = 40
 MOST_SUMMARY_CELLS = 300
 
 
@@ -25,10 +27,11 @@ def state_word(job: JobSummary) -> str:
 
 
 def job_table(jobs: Sequence[JobSummary], width: int) -> Table:
-    longest_name = max((len(job.name or "") for job in jobs), default=0)
+    longest_name = max((cell_len(job.name or "") for job in jobs), default=0)
+    name_cells = min(longest_name, MOST_NAME_CELLS, width // 6)
     columns = [
         Column("job", "job", max([3, *(len(short_id(job)) for job in jobs)])),
-        Column("name", "name", min(MOST_NAME_CELLS, max(4, longest_name)), spare=1),
+        Column("name", "name", max(4, name_cells), spare=1),
         Column("nodes", "nodes", 5, right=True, spare=3),
         Column("state", "verdict", 8),
         Column("busy", "busy", 4, right=True),
