@@ -9,6 +9,7 @@ what each of them points at is on the screen.
 import contextlib
 import http.server
 import json
+import os
 import shutil
 import sys
 import threading
@@ -68,7 +69,9 @@ LESSONS = {
     ),
     "14-loader-threads": Lesson(Plan(threads=4, slow_batch_seconds=0.22)),
     "15-evaluation": Lesson(Plan(evaluate_every=45), seconds=31, fault_at=5),
-    "16-unused-gpu": Lesson(Plan(spare_gpu=True, batch_seconds=LIGHT), gpus=2, seconds=28),
+    "16-unused-gpu": Lesson(Plan(spare_gpu=True, batch_seconds=LIGHT), gpus=2, seconds=22),
+    "17-throttled": Lesson(Plan(overheats=True, batch_seconds=LIGHT), seconds=22),
+    "18-memory-growth": Lesson(Plan(leaks=True, batch_seconds=LIGHT), seconds=31, fault_at=5),
 }
 
 
@@ -113,6 +116,8 @@ def record(name, lesson):
             assert job.stdout.readline().startswith("training"), log.read_text()
         raw = bench.folder / "raw.jsonl.gz"
         recorder = bench.start([*PERFMON, "record", raw, "--duration", str(lesson.seconds)])
+        if lesson.plan.one_core:  # as when perfmon is started inside the job
+            os.sched_setaffinity(recorder.pid, os.sched_getaffinity(jobs[0].pid))
         wait_for(raw.exists)
         time.sleep(lesson.fault_at)
         (bench.folder / FAULT_MARK).touch()

@@ -43,7 +43,7 @@ class _Reader:
         self.mistakes: list[tuple[int, str]] = []
 
     def read(self, number: int, raw: str) -> None:
-        line = raw.strip(" \t;").lstrip(",")
+        line = " ".join(raw.split()).strip(" ;").lstrip(",")
         if not line or line.startswith("#"):
             return
         key, colon, value = line.partition(":")

@@ -13,6 +13,7 @@ CLEAN = "title: A run\n0:05 Look left.\n1:00 Now look right, and up.\n"
     [
         CLEAN.replace("\n", "\r\n\r\n"),
         "\ufeff" + CLEAN,
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
         "A run\n# a remark\n60\tNow look right,\n  and up.\n5s - Look left.\n",
         'Title: A run;\n00:00:05;Look left.\n00:01:00;"Now look right, and up."\n;\n',
         "0:05\n  Look left.\n1min: Now look right,\nand up.\ntitle: A run\n",

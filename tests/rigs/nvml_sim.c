@@ -83,6 +83,7 @@ static u32 percent_at(handle g, u64 window) {
 }
 
 static u32 power_mw(handle g) { return IDLE_MW + (LIMIT_MW - IDLE_MW) * busy_share(g, now() - 1, now(), 1); }
+static u32 celsius(handle g) { return g->clock_reasons & 0x20 /* software thermal */ ? 88 : 30 + power_mw(g) / 16000; }
 static double energy_mj(handle g) { return IDLE_MW * (now() - started) + (LIMIT_MW - IDLE_MW) * g->work; }
 
 static u32 list_processes(handle g, int instance, struct process *out) {
@@ -155,7 +156,7 @@ VALUE(nvmlDeviceGetPerformanceState, 0)
 VALUE(nvmlDeviceGetPersistenceMode, 1)
 VALUE(nvmlDeviceGetComputeMode, 0)
 VALUE(nvmlDeviceIsMigDeviceHandle, instance >= 0)
-KEYED(nvmlDeviceGetTemperature, 30 + power_mw(g) / 16000)
+KEYED(nvmlDeviceGetTemperature, celsius(g))
 KEYED(nvmlDeviceGetClockInfo, key == 2 ? 2619 : g->clock_mhz ? g->clock_mhz : 1980)
 KEYED(nvmlDeviceGetMaxClockInfo, key == 2 ? 2619 : 1980)
 KEYED(nvmlDeviceGetPcieThroughput, (usleep(20000), power_mw(g) - IDLE_MW))
@@ -167,7 +168,7 @@ NONE(nvmlDeviceGetDisplayActive) NONE(nvmlDeviceGetDisplayMode) NONE(nvmlDeviceG
 int nvmlDeviceGetMigMode(handle g, u32 *current, u32 *pending) { REACH(g); *current = *pending = g->state == MIG; return OK; }
 int nvmlDeviceGetCurrentClocksEventReasons(handle g, u64 *out) { REACH(g); *out = g->clock_reasons; return OK; }
 int nvmlDeviceGetCurrentClocksThrottleReasons(handle g, u64 *out) { REACH(g); *out = g->clock_reasons; return OK; }
-int nvmlDeviceGetTemperatureV(handle g, int *out) { REACH(g); out[2] = g->traits & WILD_SENSORS ? 511 : 30 + power_mw(g) / 16000; return OK; }
+int nvmlDeviceGetTemperatureV(handle g, int *out) { REACH(g); out[2] = g->traits & WILD_SENSORS ? 511 : celsius(g); return OK; }
 
 int nvmlDeviceGetTotalEnergyConsumption(handle g, u64 *millijoules) {
     REACH(g);

@@ -30,6 +30,8 @@ class Plan:
     evaluate_every: int | None = None
     save_every: int | None = None
     hangs: bool = False
+    overheats: bool = False
+    leaks: bool = False
 
 
 PLAN = Plan(**json.loads(os.environ.get("LESSON_PLAN", "{}")))

@@ -8,13 +8,17 @@ import torch
 import torch.distributed as dist
 from data import make_loader
 from plan import PLAN, RANK, SERVER, for_cpu_seconds, has_fault
-from simgpu import SimGpu
+from simgpu import Reason, SimGpu
 from tqdm import tqdm
 from vendor_tools import SimTiles
 
 CHECKPOINT_MIB = 900
 EVALUATION_SECONDS = 2.0
 SCORES = torch.rand(100_000)
+LEAKED_MIB = 8  # at each step
+TOP_CLOCK_MHZ, HOT_CLOCK_MHZ = 1980, 1100
+
+kept_outputs = []
 
 
 def open_device():
@@ -29,7 +33,13 @@ def open_device():
 
 
 def train_step(device):
-    device.launch(PLAN.step_seconds)
+    seconds = PLAN.step_seconds
+    if PLAN.overheats and has_fault():
+        device.throttle(Reason.SOFTWARE_THERMAL, HOT_CLOCK_MHZ)
+        seconds *= TOP_CLOCK_MHZ / HOT_CLOCK_MHZ
+    device.launch(seconds)
+    if PLAN.leaks and has_fault():
+        kept_outputs.append(torch.ones(LEAKED_MIB << 18))
     device.synchronize(spin=False)  # spinning ranks would fill a small host
 
 
