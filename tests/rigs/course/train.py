@@ -7,12 +7,13 @@ from urllib.request import urlopen
 import torch
 import torch.distributed as dist
 from data import make_loader
-from plan import PLAN, RANK, SERVER, for_cpu_seconds, has_fault
+from plan import PLAN, RANK, SERVER, for_cpu_seconds, for_seconds, has_fault
 from simgpu import Reason, SimGpu
 from tqdm import tqdm
 from vendor_tools import SimTiles
 
-CHECKPOINT_MIB = 900
+SHARD_MIB = 16
+SAVE_SECONDS = 2.0  # on any disk
 EVALUATION_SECONDS = 2.0
 SCORES = torch.rand(100_000)
 LEAKED_MIB = 8  # at each step
@@ -61,8 +62,9 @@ def evaluate():
 
 def save_checkpoint(weights):
     with open("checkpoint.pt", "wb") as file:
-        torch.save(weights, file)
-        os.fsync(file)
+        for _ in for_seconds(SAVE_SECONDS):
+            torch.save(weights, file)
+            os.fsync(file)
 
 
 def upload_metrics():
@@ -86,7 +88,7 @@ def batches_of(loader):
 
 def train():
     device, loader = open_device(), make_loader()
-    weights = torch.ones(CHECKPOINT_MIB << 18) if PLAN.save_every else None
+    weights = torch.ones(SHARD_MIB << 18) if PLAN.save_every else None
     faulty_steps = itertools.count()
     for step, batch in enumerate(tqdm(batches_of(loader), total=50_000, disable=RANK != 0)):
         train_step(device)
