@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -55,7 +56,7 @@ class Claim:
     busy_loss: Loss = no_loss  # the part of `loss` in which a device read busy: spinning, or slowed
 
 
-class Order(Struct, frozen=True, order=True):
+class Order(NamedTuple):
     """Sorts the worst finding first."""
 
     severity: Severity

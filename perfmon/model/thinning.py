@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from perfmon.model.loader import ProbeInterval
@@ -39,9 +40,17 @@ KEPT_READINGS = 4  # of a GPU: the fewest that the rules compare ranks by
 KEPT_CORE_READINGS = 3
 CHART_POINTS = 30
 _STEADY_GPU_FIELDS = (
-    "id name pci_address processes memory_used_bytes memory_total_bytes power_limit_watts "
-    "sm_clock_mhz max_sm_clock_mhz memory_clock_mhz"
-).split()
+    "id",
+    "name",
+    "pci_address",
+    "processes",
+    "memory_used_bytes",
+    "memory_total_bytes",
+    "power_limit_watts",
+    "sm_clock_mhz",
+    "max_sm_clock_mhz",
+    "memory_clock_mhz",
+)
 _PROCESS_TEXTS = ("name", "user", "command", "cores", "launch")
 
 
@@ -75,18 +84,17 @@ def compact(node: NodeState, reading: AnyReading | None) -> None:
             _share_unchanged(trainer.intervals)
 
 
-def _share_fields(earlier: object, record: object, fields: Sequence[str]) -> None:
+def _share_fields(earlier: Struct, record: Struct, fields: Sequence[str]) -> None:
     for field in fields:
         value = getattr(earlier, field)
         if value == getattr(record, field):
-            force_setattr(record, field, value)  # type: ignore[arg-type]
+            force_setattr(record, field, value)
 
 
 def _share_unchanged(intervals: deque[ProbeInterval]) -> None:
     """In a hang every rank is probed, and each probe finds what the one before it did."""
     if len(intervals) > 1:
-        pairs = zip(intervals[-2], intervals[-1], strict=True)
-        intervals[-1] = ProbeInterval._make(old if old == new else new for old, new in pairs)
+        _share_fields(intervals[-2], intervals[-1], ProbeInterval.__struct_fields__)
 
 
 @lru_cache(maxsize=4096)

@@ -72,7 +72,9 @@ def test_a_command_that_hangs_is_ended_with_its_children_and_the_next_ones_run(t
 def test_a_hang_is_told_while_the_commands_for_many_stalls_are_stuck(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(commands, "MOST_WAITING", 2)
-    script = """if grep -q '"cause":"hang"'; then touch told; else until [ -e told ]; do sleep 0.2; done; fi"""
+    script = (
+        """if grep -q '"cause":"hang"'; then touch told; else until [ -e told ]; do sleep 0.2; done; fi"""
+    )
     job, monitor, complaints = LargeJob(2, interval=2), Monitor(), []
     with alerting(OnFinding(script, after=0), complain=complaints.append) as check:
         try:

@@ -42,7 +42,7 @@ def episode_target(episode: Episode) -> Target:
 
 
 def episodes_in_order(frame: Frame, sort: str | None = None) -> Sequence[Episode]:
-    newest_first = sorted(frame.episodes, key=lambda episode: (-episode.start, severity(episode.finding)[0]))
+    newest_first = sorted(frame.episodes, key=lambda each: (-each.start, severity(each.finding).severity))
     return sorted_by(newest_first, SORTS, sort)
 
 
