@@ -69,7 +69,9 @@ def _computing(case: Case) -> Finding:
     at_work = [thread for thread in threads if thread.running + thread.queued >= AT_WORK_SHARE]
     count = max(1, len(at_work))
     used = f"{plural(count, 'thread')} at {sum(thread.running for thread in threads):.1f} cores in all"
-    processes = f"Load in processes (a DataLoader with {case.set_workers(max(2, count))})"
+    own_cores = int((case.quota or len(case.cores) or count) / case.rivals)
+    workers = max(2, min(count, own_cores))
+    processes = f"Load in processes (a DataLoader with {case.set_workers(workers)})"
     if case.stall.framework.threads_share_gil and _share_the_gil(case, at_work):
         why = "the loader's threads take turns at Python's GIL"
         return _finding(case, why, [used, room(case)], f"{processes}; more threads will not help")
