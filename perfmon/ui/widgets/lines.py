@@ -18,9 +18,11 @@ from textual.widget import Widget
 from perfmon import text
 from perfmon.ui.frame import Frame
 from perfmon.ui.glossary import explain
-from perfmon.ui.lines import Line, fit, merged, word_at
+from perfmon.ui.lines import Line, fit, merged, width_of, word_at
 from perfmon.ui.listing import Listing, Target
 from perfmon.ui.themes import STYLES, line_styles
+
+LEAST_NOTE_CELLS = 12  # a note that would be cut shorter is left out
 
 
 def content_of(line: Line) -> Content:
@@ -75,7 +77,9 @@ class LineWidget(Widget):
     def label(self, title: Line, note: Line) -> None:
         """Set the words on the border. With no bottom border, the note follows the title."""
         if not self.styles.border_bottom[0]:
-            after = [(" ── ", "frame"), *note] if note else []
+            left = self.room.width - width_of(title) - len("─  ──  ")
+            is_legible = left >= min(width_of(note), LEAST_NOTE_CELLS)
+            after = [(" ── ", "frame"), *note] if note and is_legible else []
             title, note = [("─ ", "frame"), *title, *after, (" ", "")], []
         if (title, note) != self._labels:  # setting them repaints the whole widget
             self._labels = (title, note)
