@@ -20,7 +20,7 @@ from perfmon.samples.devices import (
     Tile,
     Tiles,
 )
-from perfmon.samples.health import HealthChecks
+from perfmon.samples.health import GpuHealth, HealthChecks
 from perfmon.units import MIB, format_ranges
 
 RECENT = 6  # readings kept whole
@@ -161,6 +161,7 @@ class Devices:
         self.tiles: list[Device] = []
         self.simulated = False
         self._ids: dict[str, list[str]] = {}  # by source
+        self._early_checks: list[tuple[float, GpuHealth]] = []  # that came before their GPU's first reading
 
     def add_gpus(self, source: str, time: float, reading: Gpus, interval: float) -> None:
         self._admit(source, reading.gpus)
@@ -175,6 +176,8 @@ class Devices:
                 device.braked -= 1
             _take_holders(device, gpu, time - seconds)
             device.note_work(seconds)
+        while self._early_checks:
+            self._add_check(*self._early_checks.pop())
 
     def add_tiles(self, source: str, time: float, reading: Tiles) -> None:
         self._admit(source, reading.tiles)
@@ -232,10 +235,14 @@ class Devices:
         self.tiles = sorted(tiles, key=lambda device: natural_order(device.id))
 
     def add_health(self, time: float, checks: HealthChecks) -> None:
+        self._early_checks = [(time, reading) for reading in checks.gpus if reading.id not in self.by_id]
         for reading in checks.gpus:
-            if device := self.by_id.get(reading.id):
-                device.health = device.health or Health(reading)
-                device.health.add(time, reading, device.percent_at(time))
+            self._add_check(time, reading)
+
+    def _add_check(self, time: float, reading: GpuHealth) -> None:
+        if device := self.by_id.get(reading.id):
+            device.health = device.health or Health(reading)
+            device.health.add(time, reading, device.percent_at(time))
 
     def source_failed(self, source: str, why: str) -> None:
         for device in self.by_id.values():

@@ -78,6 +78,14 @@ def test_a_link_is_judged_by_the_load_at_the_time_it_was_read():
     assert faults(asleep, asleep, busy=lambda second: 99 if second < 5 else 0)
 
 
+def test_a_check_that_comes_before_the_gpus_first_reading_counts():
+    monitor = Monitor()
+    gpu = Gpu("GPU-a", 0, sm_percent=99, processes=(GpuProcess(9),))
+    for reading in (HealthChecks((replace(SOUND, pcie_width=4),)), Gpus((gpu,)), Tick(1.0)):
+        monitor.add(Sample("gpu07", "nvml", 1000.0, 1000.0, reading))
+    assert monitor.snapshot().nodes[0].verdict.summary == "GPU 0 has a narrow PCIe link, x4 of x16"
+
+
 def test_a_lost_gpu_has_its_xid_as_evidence():
     event = DriverEvent("Xid 79", "it has fallen off the bus")
     (finding,) = faults({}, {"events": (event,)}, status=DeviceStatus.LOST)
