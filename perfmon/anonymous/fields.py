@@ -30,7 +30,7 @@ ALLOWED: dict[type, Allowed] = {
         "index vendor pci_address status sm_percent recent_sm_percent recent_seconds memory_busy_percent "
         "memory_used_bytes memory_total_bytes memory_reserved_bytes power_watts power_limit_watts "
         "energy_joules temperature_celsius sm_clock_mhz max_sm_clock_mhz memory_clock_mhz clock_reasons "
-        "processes mig_instances vacant",
+        "processes mig_instances vacant memory_used_percent device_index",
         id=StandIns.device,
         name=StandIns.hardware,
         note=StandIns.message,

@@ -67,6 +67,7 @@ class _Ranges:
 _GPU = _Ranges(
     sm_percent=_PERCENT,
     memory_busy_percent=_PERCENT,
+    memory_used_percent=_PERCENT,
     memory_used_bytes=_BYTES,
     memory_total_bytes=_BYTES,
     memory_reserved_bytes=_BYTES,

@@ -21,6 +21,7 @@ from perfmon.samples.stacks import Frame
 
 Times = Mapping[Stack, float]  # seconds
 
+_NO_NAME = ("<module>", "<lambda>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 MOST_PLACES = 5
 LEAST_SHARE = 0.02  # less is a stray sample or two
 PROFILE_SECONDS = 120.0  # trainers take turns, so the last burst of one may be this old
@@ -67,7 +68,7 @@ def places(times: Times, whole: float | None = None) -> tuple[Place, ...]:
 def name_of(place: Place) -> str:
     """Such as: decode (data.py:41). Python's labels for code with no name, such as <module>, say nothing."""
     location = f"{place.file}:{place.line}"
-    return f"the code at {location}" if place.function.startswith("<") else f"{place.function} ({location})"
+    return f"the code at {location}" if place.function in _NO_NAME else f"{place.function} ({location})"
 
 
 def describe(place: Place) -> str:

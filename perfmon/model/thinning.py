@@ -37,7 +37,6 @@ WRITES = Retention(8, 40, 120)
 RESIDENT = Retention(16, 45, 300)
 KEPT_MOVES = 12  # of a step counter
 KEPT_READINGS = 4  # of a GPU: the fewest that the rules compare ranks by
-KEPT_CORE_READINGS = 3
 CHART_POINTS = 30
 _STEADY_GPU_FIELDS = (
     "id",
@@ -65,7 +64,6 @@ def thin(node: NodeState, timeline: Timeline) -> None:
         trainer.writes = _thin(trainer.writes, node.now, WRITES)
         trainer.resident = _thin(trainer.resident, node.now, RESIDENT)
         trainer.progress.keep_last(KEPT_MOVES)
-    node.host.cores = deque(node.host.cores, KEPT_CORE_READINGS)
     timeline.points = deque(timeline.points, CHART_POINTS)
     timeline.steps = deque(timeline.steps, CHART_POINTS)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from perfmon.model.plausible import plausible_detail, plausible_gpu, plausible_tile
 from perfmon.samples.devices import Gpu, GpuDetail, GpuProcess, Tile
 
-NOT_READINGS = {"pid"}
+NOT_READINGS = {"pid", "device_index"}
 SOUND = Gpu("a", 0, power_watts=1400, power_limit_watts=1200, temperature_celsius=-5, memory_clock_mhz=14001)
 
 

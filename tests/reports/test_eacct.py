@@ -91,7 +91,9 @@ def test_accounting_in_a_jobs_output(ear, tmp_path, name):
     header, *rows = (ear / name).read_text().splitlines()
     lines = [*["epoch 1; loss 0.31; lr 0.1"] * 100, header, *rows, "done; 3 epochs", "+ exit"]
     (path := tmp_path / name).write_text("".join(f"0: {line}\n" for line in lines))
-    assert data("report", path) == data("report", ear / name)
+    report = data("report", path)
+    assert report.pop("notes")[0].startswith("skipped 102 lines")
+    assert report == data("report", ear / name)
 
 
 def test_a_time_too_short_to_be_real_is_refused(ear, tmp_path):

@@ -1,6 +1,7 @@
 """A log's report gives the means of its columns, under a headline that agrees with them."""
 
 import pytest
+from msgspec.structs import replace
 
 from perfmon.samples.devices import Gpus
 from perfmon.samples.job import Job, Jobs
@@ -49,17 +50,17 @@ def test_a_node_that_starts_late_takes_nothing_from_anothers_losses(tmp_path):
 
 def test_the_idlest_gpu_is_in_the_headline(fixtures):
     summary = data("report", fixtures / "job-output" / "gpu-count-changes.log")["summary"]
-    assert summary == "GPUs 1,2 are idle 50% to 90% of the time: waiting for the host"
+    assert summary == "GPUs 1-2 are idle 50% to 90% of the time: waiting for the host"
 
 
 def test_a_recorded_job_is_named_by_its_own_command(record):
     def readings(second, node):
         processes = [
-            process(10, command="python other.py"),
-            process(20, started=2.0, command="python mine.py"),
+            replace(process(10, watched=True), command="python other.py"),
+            replace(process(20, started=2.0, watched=True), command="python mine.py"),
         ]
         gpus = Gpus((gpu(0, pid=10), gpu(1, pid=20)))
-        return [gpus, table(second, *processes), Jobs((Job("4", pids=(20,)),))]
+        return [gpus, *table(second, *processes), Jobs((Job("4", pids=(20,)),))]
 
     assert data("report", record(readings, range(5)))["command"] == "python mine.py"
 

@@ -31,7 +31,7 @@ POINTED_AT = {
     "slow-storage": r"read \d.* disk .*loader worker",
     "checkpoint": r"write \d",
     "straggler": r"SM +memory power",
-    "rdu-loader": r"exec idle.*loader worker",
+    "rdu-loader": r"1 worker at .*exec idle",
     "rdu-small-model": r"exec pload aload.*Processes",
     "workers-blocked": r"disk asleep.*loader workers",
     "slow-loop": r"CPU waits.*python",

@@ -88,7 +88,8 @@ class ProcessTotals:
         holders = self.watched.keys() & holders
         self.holders |= holders
         of_job = self.watched.keys() & of_job
-        for standing, pids in ((3, holders & of_job), (2, of_job), (1, holders)):
+        least_sure_first = (holders, of_job, holders & of_job)
+        for standing, pids in enumerate(least_sure_first, 1):
             if pids and standing > self._command_standing:
                 job = [process for pid in pids for process in lineage(pid, self.watched)]
                 self.command = min(job, key=lambda process: (process.started, process.pid)).command
