@@ -182,6 +182,8 @@ def _holding_up(loop: Times, finding: Finding) -> Times:
 
     No more is left out than the device was busy: beyond that, a line such as `.tolist()` is itself at work.
     """
+    if finding.cause == Cause.STRAGGLER:  # ranks that take turns at being late also wait for each other
+        loop = {stack: seconds for stack, seconds in loop.items() if doing(stack) != Doing.PEER_WAIT}
     waiting = share_doing(loop, Doing.DEVICE_WAIT)
     if not waiting:
         return loop

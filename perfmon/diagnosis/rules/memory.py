@@ -17,6 +17,7 @@ LEAST_BYTES_PER_SECOND = 0.25 * MIB
 TREND_STEPS = 3  # between readings; fewer are no trend
 FADING_SHARE = 0.4  # growth that has fallen to this share of its mean is levelling off
 COPY_SECONDS = 3.5
+SLOW_COPY_SECONDS = 6.0  # a young worker copies a little for some seconds, and then stops
 COPY_LIMIT_SHARE = 0.02  # what is left to copy must be at least this much of the limit
 LEAK_SECONDS = 14.0
 WORKER_LEAK_SECONDS = 45.0  # a healthy worker's allocator grows for its first tens of seconds
@@ -95,6 +96,10 @@ def _copy_on_write(node: NodeState, trainer: Trainer) -> Claim | None:
     ]
     growth = _steady_growth(unshared, COPY_SECONDS)
     if not growth:
+        return None
+    grown_for = unshared[-1].time - growth.since
+    is_slow = -unshared[-1].bytes / growth.bytes_per_second > HORIZON_FACTOR * grown_for
+    if is_slow and grown_for < SLOW_COPY_SECONDS:
         return None
     to_come = -unshared[-1].bytes * len(workers)
     evidence = [

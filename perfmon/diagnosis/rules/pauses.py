@@ -31,6 +31,7 @@ LATE_FACTOR = 1.5  # of the period: a series has ended when the next dip is this
 WAITING_SHARE = 0.4  # of a dip, for the loop to count as waiting for its loader
 BUSY_WORKER_SHARE = 0.5
 LEAST_LOOK_SECONDS = 0.3
+COMPUTING_CORES, COMPUTING_PART = 0.8, 0.5  # a loop this busy, for this much of a dip, is the cause of it
 # Between two pauses lie many steps: they show, or there is surely time for them.
 STEPS_SECONDS, SURELY_STEPS_SECONDS = 1.4, 4.0
 STEP_GAP_SHARE = 0.005  # idle
@@ -160,9 +161,17 @@ def _save_or_restart(trainer: Trainer, dip: Dip) -> Pause | None:
     restarts_late = bool(births) and births[0] > (dip.start + dip.end) / 2
     if is_saving and (not births or restarts_late):
         return Pause(dip, Cause.CHECKPOINT, written)
-    if births and trainer.family.workers:
+    if births and trainer.family.workers and not _computes_after(trainer, max(births), dip):
         return Pause(dip, Cause.WORKER_RESTART)
     return None
+
+
+def _computes_after(trainer: Trainer, last_birth: float, dip: Dip) -> bool:
+    """Then the loop is not waiting for the new workers, as in a validation pass with costly metrics."""
+    rest = trainer.loader(last_birth, lambda interval: interval.overlap(last_birth, dip.end))
+    if not rest or dip.end - last_birth < COMPUTING_PART * dip.seconds:
+        return False
+    return rest.seconds >= LEAST_LOOK_SECONDS and rest.cpu >= COMPUTING_CORES and rest.wait < WAITING_SHARE
 
 
 def _stands_out(trainer: Trainer, dip: Dip, written: int) -> bool:
