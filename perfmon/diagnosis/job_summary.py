@@ -1,11 +1,12 @@
 """One job in a few figures, for a list of jobs. These structs are the JSON of `perfmon jobs`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from perfmon.diagnosis.claims import severity
 from perfmon.diagnosis.verdict import job_verdict
+from perfmon.model.node import NodeState
 from perfmon.model.snapshot import (
     JSON_VERSION,
     DeviceState,
@@ -19,6 +20,7 @@ from perfmon.model.snapshot import (
     View,
 )
 
+BUSY_SECONDS = 10.0  # one reading of a stalled device may be anything from 0 to 100%
 # After the jobs that have findings.
 _WORST_FIRST = (
     VerdictState.STALL,
@@ -40,7 +42,7 @@ class JobSummary(View, frozen=True, kw_only=True):
     nodes: int | None = None
     devices: int | None = None
     verdict: Verdict
-    busy_percent: float | None = None  # the mean of its devices
+    busy_percent: float | None = None  # the mean of its devices, lately
     steps_per_second: float | None = None  # of its slowest trainer
     lost_percent: float | None = None  # of all its devices' time, lately
     lost_seconds: float | None = None  # summed over devices, as far back as the look reached
@@ -66,11 +68,11 @@ def worst_first(job: JobSummary) -> _Order:
     return _Order(_WORST_FIRST.index(job.verdict.state), 0, 0.0, job.id)
 
 
-def summarise(job_id: str, snapshot: Snapshot, lost_seconds: float) -> JobSummary:
+def summarise(job_id: str, snapshot: Snapshot, states: Sequence[NodeState], lost_seconds: float) -> JobSummary:
     nodes = snapshot.nodes
     verdict, findings = job_verdict(nodes) if len(nodes) > 1 else (nodes[0].verdict, list(nodes[0].findings))
     devices = [device for node in nodes for device in _devices(node)]
-    busy = [device.busy_percent for device in devices if device.busy_percent is not None]
+    busy = list(_busy_percents(nodes, states))
     processes = (process for node in nodes for process in node.processes)
     rates = [process.progress.steps_per_second for process in processes if process.ours and process.progress]
     is_judged = bool(findings) or verdict.state == VerdictState.HEALTHY
@@ -92,6 +94,15 @@ def summarise(job_id: str, snapshot: Snapshot, lost_seconds: float) -> JobSummar
 
 def _devices(node: NodeView) -> list[GpuView | TileView]:
     return [device for device in node.devices if device.ours]
+
+
+def _busy_percents(nodes: Sequence[NodeView], states: Sequence[NodeState]) -> Iterator[float]:
+    for node, state in zip(nodes, states, strict=True):
+        for view in _devices(node):
+            device = state.devices.by_id[view.id]
+            idle = device.activity.idle_share(device.time - BUSY_SECONDS, device.time)
+            if view.busy_percent is not None and idle is not None:
+                yield 100 * (1 - idle)
 
 
 def _lost_percent(nodes: Sequence[NodeView], findings: Sequence[Finding]) -> float:

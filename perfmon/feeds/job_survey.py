@@ -163,7 +163,7 @@ class _Look:
 
     def summary(self) -> JobSummary:
         lost_seconds = sum(self._monitor.ledger.lost_totals().values())
-        summary = summarise(self._job_id, self._snapshot(), lost_seconds)
+        summary = summarise(self._job_id, self._snapshot(), self._monitor.nodes, lost_seconds)
         self.shown_at = summary.time
         return summary
 

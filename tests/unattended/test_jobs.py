@@ -65,14 +65,22 @@ def test_a_few_at_a_time_and_a_late_hang_is_waited_for(fixtures, monkeypatch):
     assert (healthy.verdict.state, healthy.lost_percent) == ("healthy", 0) and healthy.steps_per_second > 0
 
 
-def test_ranks_that_read_busy_while_they_wait_count_as_lost(fixtures):
-    def summary(name):
-        monitor = Monitor()
-        for sample in Recording(fixtures / f"{name}.jsonl.gz").samples():
-            monitor.add(sample)
-        return summarise(name, monitor.snapshot(), sum(monitor.ledger.lost_totals().values()))
+def summary_of(path):
+    monitor = Monitor()
+    for sample in Recording(path).samples():
+        monitor.add(sample)
+    return summarise("1", monitor.snapshot(), monitor.nodes, sum(monitor.ledger.lost_totals().values()))
 
-    deadlock, straggler = summary("jobs/ranks-deadlock"), summary("runs/straggler")
+
+@pytest.mark.parametrize("name", ["runs/one-worker", "jobs/trainer-no-workers", "jobs/pool-io"])
+def test_a_steady_stalls_busy_and_lost_shares_add_up(fixtures, name):
+    job = summary_of(fixtures / f"{name}.jsonl.gz")
+    assert job.busy_percent + job.lost_percent == pytest.approx(100, abs=3)
+
+
+def test_ranks_that_read_busy_while_they_wait_count_as_lost(fixtures):
+    deadlock = summary_of(fixtures / "jobs/ranks-deadlock.jsonl.gz")
+    straggler = summary_of(fixtures / "runs/straggler.jsonl.gz")
     assert deadlock.busy_percent > 95 and deadlock.lost_percent == 100
     assert straggler.lost_percent == pytest.approx(straggler.findings[0].lost_percent, abs=5)
     assert worst_first(deadlock) < worst_first(straggler)
