@@ -102,6 +102,7 @@ MOVED = {
     "ui.panels.timeline:timeline": "_retired.ui.timeline:timeline",
     "ui.patches": "_retired.ui.patches",
     "ui.quiz:question": "_retired.ui.pages:question",
+    "ui.quiz:right_answers": "_retired.ui.controls:right_answers",
     "ui.screen": "_retired.ui.screen",
     "ui.start:show": "_retired.ui.start:show",
     "ui.steering": "_retired.ui.steering",

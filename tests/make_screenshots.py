@@ -8,8 +8,8 @@ from pathlib import Path
 
 from PIL import ImageDraw, ImageFont, ImageOps
 
-from perfmon.cli.demo import lessons
 from perfmon.lessons.captions import Captions, captions_beside
+from perfmon.lessons.catalogue import lessons
 from perfmon.recording.reader import Recording
 from tests.rigs.pictures import HEIGHT, picture
 from tests.rigs.screens import dashboard, session_at

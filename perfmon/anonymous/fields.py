@@ -25,7 +25,7 @@ ALLOWED: dict[type, Allowed] = {
     samples.Tick: Allowed("interval"),
     samples.Sources: Allowed("accelerators"),
     samples.LeadIn: Allowed("until"),
-    devices.Gpus: Allowed("gpus driver"),
+    devices.Gpus: Allowed("gpus driver seconds"),
     devices.Gpu: Allowed(
         "index vendor pci_address status sm_percent recent_sm_percent recent_seconds memory_busy_percent "
         "memory_used_bytes memory_total_bytes memory_reserved_bytes power_watts power_limit_watts "
@@ -113,7 +113,11 @@ ALLOWED: dict[type, Allowed] = {
     ),
     topology.Topology: Allowed("endpoints numa_cores", note=StandIns.message),
     topology.Endpoint: Allowed(
-        "label links driver pci_address numa_node cores", id=StandIns.device, name=StandIns.hardware
+        "driver pci_address numa_node cores",
+        id=StandIns.device,
+        name=StandIns.hardware,
+        label=StandIns.hardware,
+        links=StandIns.links,
     ),
     run.RunResult: Allowed(
         "exit_status real_seconds user_seconds sys_seconds largest_resident_bytes read_bytes written_bytes "

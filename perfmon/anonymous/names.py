@@ -11,7 +11,7 @@ from perfmon.samples import CONNECTING, NO_ANSWER_YET
 from perfmon.samples.run import TASK_MARK
 from perfmon.samples.stacks import Frame
 
-REMOVED = "(message removed)"
+REMOVED = "(message removed by --anonymise)"
 
 _PROGRAMS = COMPILERS | {WORKER_NAME, "pt_main_thread", "srun", "mpirun", "torchrun", "bash", "sh"}
 _PYTHON = re.compile(r"python[23]?(\.\d\d?)?")
@@ -25,6 +25,8 @@ _PUBLIC_PACKAGES = frozenset(
     | {"numpy", "scipy", "pandas", "pyarrow", "sklearn", "PIL", "cv2", "h5py", "albumentations", "librosa"}
     | {"webdataset", "fsspec", "requests", "urllib3", "botocore", "boto3", "mpi4py", "ipykernel", "IPython"}
 )
+# People add their own models to a fork of the one, and give the other's name to a package of their own.
+_OFTEN_PRIVATE = re.compile(r"transformers/(?!trainer(_\w+)?\.py)|datasets[/.]")
 _PLAIN_FUNCTIONS = frozenset(
     {"<module>", "<locals>", "<lambda>", "__getitem__", "__iter__", "__next__", "__call__", "__init__"}
     | {"main", "forward", "sleep", *code.COMPREHENSIONS, *code.DEVICE_WAITS}
@@ -70,6 +72,9 @@ class StandIns:
     def hardware(self, model: str) -> str:
         return _SERIAL.sub(lambda serial: self._numbered("serial", serial[0]), model)
 
+    def links(self, by_label: dict[str, str]) -> dict[str, str]:
+        return {self.hardware(label): link for label, link in by_label.items()}
+
     def message(self, text: str) -> str:
         """A message may quote any tool, and so any name."""
         return text if text in (CONNECTING, NO_ANSWER_YET) else REMOVED
@@ -91,12 +96,12 @@ class StandIns:
         if code.is_standard(frame.path) and package in sys.stdlib_module_names:
             path = frame.path if frame.path.startswith("<frozen ") else f"/lib/python3.0/{inside}"
             return Frame(frame.function, path, frame.line, frame.calls)
-        if package in _PUBLIC_PACKAGES and frame.path.endswith(f"-packages/{inside}"):
+        public = package in _PUBLIC_PACKAGES
+        if public and frame.path.endswith(f"-packages/{inside}") and not _OFTEN_PRIVATE.match(inside or ""):
             return Frame(frame.function, f"/site-packages/{inside}", frame.line, frame.calls)
         file = f"{self._numbered('file', frame.path)}.py"
         folder = "/code"
         if inside:  # a private package, or code that a public one generated
-            public = package in _PUBLIC_PACKAGES
             folder = f"/site-packages/{package if public else self._numbered('package', package)}"
         calls = tuple(map(self._function, frame.calls))
         return Frame(self._function(frame.function), f"{folder}/{file}", frame.line, calls)

@@ -10,9 +10,7 @@ from perfmon.cli import output
 from perfmon.cli.replay import play, replay_options
 from perfmon.errors import PerfmonError
 from perfmon.lessons.captions import captions_beside
-from perfmon.lessons.catalogue import SUFFIX as SUFFIX
-from perfmon.lessons.catalogue import find_lesson, name_of
-from perfmon.lessons.catalogue import lessons as lessons
+from perfmon.lessons.catalogue import find_lesson, lessons, name_of
 from perfmon.lessons.score import Mark, Score
 from perfmon.recording.reader import Recording
 
@@ -69,11 +67,12 @@ def _quiz(first: Path | None, questions: int, options: dict[str, Any]) -> None:
     for path in paths:
         recording = Recording(path)
         began, ended = recording.span()
-        start = options["start"]
+        start = options["start"] if path == paths[0] else None  # a later lesson may be shorter
         if start is None and path != first:
             start = f"{ended - began - QUESTION_SECONDS:.0f}"
         score.wants_next = False
-        play(recording, captions_beside(path), **options | {"start": start}, score=score)
+        options = options | {"start": start}
+        play(recording, captions_beside(path), **options, score=score)
         if not score.wants_next:
             break
     if score.marks:

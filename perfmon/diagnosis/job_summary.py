@@ -68,7 +68,9 @@ def worst_first(job: JobSummary) -> _Order:
     return _Order(_WORST_FIRST.index(job.verdict.state), 0, 0.0, job.id)
 
 
-def summarise(job_id: str, snapshot: Snapshot, states: Sequence[NodeState], lost_seconds: float) -> JobSummary:
+def summarise(
+    job_id: str, snapshot: Snapshot, states: Sequence[NodeState], lost_seconds: float
+) -> JobSummary:
     nodes = snapshot.nodes
     verdict, findings = job_verdict(nodes) if len(nodes) > 1 else (nodes[0].verdict, list(nodes[0].findings))
     devices = [device for node in nodes for device in _devices(node)]

@@ -18,7 +18,7 @@ from perfmon.text import plural
 from perfmon.units import duration, share
 
 BUSY_SECONDS = 5.0
-MOSTLY_IDLE_SHARE = 0.5  # a device that is less busy is never called healthy
+HEALTHY_SHARE = 0.7  # a device that is less busy is never called healthy, even while no cause shows
 NAMED_NODES = 4
 _NOT_AT_WORK = (DeviceState.FREE, DeviceState.RESTING, DeviceState.STARTING, DeviceState.IDLE)
 
@@ -224,7 +224,7 @@ def _how_busy(devices: list[Device]) -> str:
 
 def _at_work(working: list[Device], without_work: list[Device]) -> Verdict:
     lowest = min(working, key=_busy_share)
-    if _busy_share(lowest) < MOSTLY_IDLE_SHARE:
+    if _busy_share(lowest) < HEALTHY_SHARE:
         return Verdict(state=VerdictState.UNKNOWN, summary=f"{_how_busy([lowest])}, and no cause shows yet")
     evidence = []
     if len(working) > 1:

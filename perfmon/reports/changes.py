@@ -16,9 +16,9 @@ AXIS_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "MiB": MIB, "GiB": GIB
 
 
 def changed_figures(
-    before: Document, after: Document, names: Sequence[str], *, detail: bool
+    before: Document, after: Document, names: Sequence[str], *, detail: bool, totals: bool = True
 ) -> tuple[Table, list[dict[str, Any]]]:
-    """As a table, and for the JSON."""
+    """As a table, and for the JSON. Only with `totals` does the table have what grows with a run's length."""
     old, new = ({figure.label: figure for figure in run.figures} for run in (before, after))
     changes, rows = [], []
     for label, figure in (old | new).items():
@@ -27,7 +27,8 @@ def changed_figures(
         if any(side.value is not None and not side.minor for side in (first, second)):
             changes.append({"figure": label, "before": first.value, "after": second.value})
             shown = (side.show(side.value) for side in (first, second))
-            rows.append((label, *shown, _change(first.value, second.value)))
+            if totals or not figure.is_total:
+                rows.append((label, *shown, _change(first.value, second.value)))
     if max(map(width, names)) > NAME_CELLS:
         names = ("First", "Second")
     return Table("What changed", ("", *names, "Change"), rows, detail=detail), changes
@@ -80,7 +81,7 @@ def joined_charts(before: Document, after: Document, names: Sequence[str]) -> li
                 label: _main_line(chart, first) for label, chart in zip(labels, (first, second), strict=True)
             }
             top = first.y_top if first.y_top == second.y_top else None
-            charts.append(Chart(title, first.x_label, first.y_label, lines, y_top=top))
+            charts.append(Chart(title, first.x_label, first.y_label, lines, guides=(labels[0],), y_top=top))
     return charts
 
 

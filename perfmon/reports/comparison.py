@@ -1,10 +1,11 @@
 """Runs side by side: before and after, or a series over processor counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from perfmon.causes import Cause
 from perfmon.errors import PerfmonError
 from perfmon.reports.changes import changed_command, changed_figures, changed_findings, joined_charts
 from perfmon.reports.document import Chart, Document, Facts, Table, Verdict, rows_of
@@ -37,6 +38,10 @@ class Run:
         return how_it_failed(self.document.data.get("exit_status"))
 
     @property
+    def hung(self) -> bool:
+        return self.document.verdict.cause == Cause.HANG
+
+    @property
     def is_unended(self) -> bool:
         """Its time is that of a recording, which need not be the job's."""
         return self.document.kind == "recording" and self.document.data["exit_status"] is None
@@ -62,7 +67,8 @@ def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, wea
     elif counts and differ:
         document = _series(runs, counts, unit, weak)
         if len(runs) == 2 and not asks_for_series and any(run.is_unended for run in runs):
-            document.verdict = _verdict_in_order(runs[0], runs[1], "second")
+            in_order = _in_order(runs, counts)  # a recording's length is no speed, so no scaling is drawn
+            document = replace(in_order, data=in_order.data | document.data, rows=document.rows)
     elif weak or (len(runs) > 2 and not counts):
         raise PerfmonError(
             "a series needs different processor counts: give them with --processors, as in 1,2,4"
@@ -74,7 +80,9 @@ def compare_runs(runs: Sequence[Run], processors: Sequence[float] | None, *, wea
         before, after = (run.document for run in runs)
         facts, findings = changed_findings(before, after)
         names = _names([run.name for run in runs])
-        table, changes = changed_figures(before, after, names, detail=len(set(processors or ())) > 1)
+        is_series = len(set(processors or ())) > 1
+        are_whole = not any(run.is_unended for run in runs)
+        table, changes = changed_figures(before, after, names, detail=is_series, totals=are_whole)
         document.blocks += [
             facts,
             *changed_command(before, after),
@@ -189,7 +197,9 @@ def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
         if run.failed:
             summary = f"The {place} run {run.failed}, so the times cannot be compared"
             return Verdict(summary, [_times(first, last)], advice, after.cause, doubtful=True)
-    outcome = _by_steps(first, last) or _by_time(first, last) or _by_work(first, last)
+    outcome = (
+        _by_hangs(first, last) or _by_steps(first, last) or _by_time(first, last) or _by_work(first, last)
+    )
     if not outcome:
         summary = "Cannot tell which run is faster: they have no step rate or device in common"
         evidence = [f"recorded for {_times(first, last)}", "perfmon run times a whole run"]
@@ -202,6 +212,17 @@ def _verdict_in_order(first: Run, last: Run, which: str) -> Verdict:
 
 def _times(first: Run, last: Run) -> str:
     return f"{seconds(first.seconds)} before, {seconds(last.seconds)} after"
+
+
+def _by_hangs(first: Run, last: Run) -> Outcome | None:
+    """A step rate ends with the last step, so it says nothing of a hang."""
+    if not first.hung and not last.hung:
+        return None
+    steps = step_gain(first.document, last.document)
+    evidence = [f"while they stepped, {steps.rates}"] if steps else []
+    if last.hung:
+        return Outcome("hung too" if first.hung else "hung, and the first did not", False, evidence)
+    return Outcome("did not hang, and the first did", True, evidence)
 
 
 def _by_steps(first: Run, last: Run) -> Outcome | None:

@@ -99,6 +99,7 @@ class Figure:
     value: float | None
     show: Callable[[float | None], str]
     minor: bool = False  # worth a row only if it is not minor in the other run
+    is_total: bool = False  # it grows with the length of a recording
 
 
 @dataclass

@@ -7,7 +7,7 @@ from dataclasses import replace as changed
 from msgspec.structs import replace
 
 from perfmon.causes import Cause
-from perfmon.diagnosis.episodes import Episode
+from perfmon.diagnosis.claims import severity
 from perfmon.lessons.score import Mark, Score
 from perfmon.model.snapshot import DeviceState, Finding, NodeView, Verdict, VerdictState
 from perfmon.monitor import Trends
@@ -63,20 +63,19 @@ def without_verdict(frame: Frame, score: Score | None = None) -> Frame:
     )
 
 
-def right_answers(frame: Frame, episodes: Sequence[Episode]) -> list[Finding]:
-    """What stands now or, at a calm or still unexplained moment, the costliest of `episodes`."""
-    standing = [f for node in frame.snapshot.nodes for f in node.findings if f.cause != Cause.HOST_STALL]
-    if standing or not episodes:
-        return standing
-    worst = max(episodes, key=lambda episode: (episode.cause == Cause.STRAGGLER, episode.lost_seconds))
-    return [worst.finding]
+def _mark(picked: str, findings: Sequence[Finding]) -> Mark:
+    causes: list[str] = [finding.cause for finding in findings] or [VerdictState.HEALTHY]
+    if picked == causes[0]:
+        return Mark.RIGHT
+    return Mark.PARTLY if picked in causes else Mark.WRONG
 
 
 def answer_lines(picked: str, findings: Sequence[Finding], healthy: Verdict, width: int) -> list[Line]:
     cause = findings[0].cause if findings else VerdictState.HEALTHY
-    if picked == cause:
+    earned = _mark(picked, findings)
+    if earned is Mark.RIGHT:
         mark: Line = [(" RIGHT ", "good badge"), (f" It is {cause}.", "bold")]
-    elif any(picked == finding.cause for finding in findings):
+    elif earned is Mark.PARTLY:
         mark = [
             (" PARTLY ", "warn badge"),
             (f" {picked} holds too, but the first thing to see is {cause}.", "bold"),
@@ -100,10 +99,7 @@ class Answer:
 
     @property
     def mark(self) -> Mark:
-        causes: list[str] = [finding.cause for finding in self.findings] or [VerdictState.HEALTHY]
-        if self.picked == causes[0]:
-            return Mark.RIGHT
-        return Mark.PARTLY if self.picked in causes else Mark.WRONG
+        return _mark(self.picked, self.findings)
 
 
 def _standing(frame: Frame) -> list[Finding]:
@@ -117,9 +113,12 @@ def is_too_early(frame: Frame) -> bool:
 
 def judge(picked: str, frame: Frame) -> Answer:
     """By that moment alone. But whoever names a stall that has begun, before perfmon does, is right too."""
-    begun = [episode for episode in frame.episodes if episode.start <= frame.time <= episode.end]
-    spotted = [episode for episode in begun if episode.cause == picked]
-    return Answer(picked, frame, right_answers(frame, spotted) or _standing(frame))
+    findings = _standing(frame)
+    if not any(finding.cause == picked for finding in findings):
+        begun = [episode for episode in frame.episodes if episode.start <= frame.time <= episode.end]
+        findings += [episode.finding for episode in begun if episode.cause == picked]
+    findings.sort(key=lambda finding: (finding.cause == Cause.HOST_STALL, severity(finding)))
+    return Answer(picked, frame, findings)
 
 
 def answer_page(answer: Answer, score: Score, width: int) -> list[Line]:

@@ -43,7 +43,19 @@ def why_not(picked: str, node: NodeView) -> list[str]:
     paragraphs = [f"{subject} {SIGNS[picked]}."]
     if picked in _ABOUT_WORKERS and (trainer := _trainer_to_look_at(node)):
         paragraphs.append(f"Here {_trainer_figures(trainer)}. {_worker_figures(trainer)}.")
+    elif readings := _device_figures(node):
+        paragraphs.append(f"Here {readings}.")
     return paragraphs
+
+
+def _device_figures(node: NodeView) -> str | None:
+    percents = [device.busy_percent for device in node.devices if device.busy_percent is not None]
+    if not percents:
+        return None
+    lowest, highest = percent(min(percents)), percent(max(percents))
+    if len(percents) == 1:
+        return f"the device reads {lowest} busy"
+    return f"the devices read {lowest if lowest == highest else f'from {lowest} to {highest}'} busy"
 
 
 def _trainer_to_look_at(node: NodeView) -> ProcessView | None:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import IO
 
 from perfmon.collectors.system.children import how_it_ended
+from perfmon.text import plural
 
 AT_ONCE = 4
 MOST_WAITING = 256  # in a large job, thousands of ranks may stall in the same second
@@ -60,6 +61,12 @@ class CommandRunner:
         deadline = time.monotonic() + EXIT_SECONDS
         for worker in self._workers:
             worker.join(max(0.0, deadline - time.monotonic()))
+        never_run = 0
+        with contextlib.suppress(queue.Empty):
+            while self._waiting.get_nowait() is not None:
+                never_run += 1
+        if never_run:
+            self._fail(f"was not run for {plural(never_run, 'finding')}, as perfmon has ended")
 
     def _work(self) -> None:
         for standard_input in iter(self._waiting.get, None):

@@ -20,7 +20,7 @@ import psutil
 import pytest
 
 import perfmon
-from perfmon.cli.demo import lessons
+from perfmon.lessons.catalogue import lessons
 from tests.rigs import commands
 from tests.rigs.live_collectors import needs_compiler
 from tests.rigs.simgpu import SimGpu, make_node

@@ -5,13 +5,13 @@ import signal
 import subprocess
 import sys
 
-from perfmon.cli.demo import lessons
 from perfmon.cli.headless import follow
 from perfmon.cli.main import SUBCOMMANDS
 from perfmon.cli.main import perfmon as group
 from perfmon.cli.signals import STOP_SIGNALS
 from perfmon.collectors.base import Settings
 from perfmon.feeds.live import open_live
+from perfmon.lessons.catalogue import lessons
 from tests.rigs.commands import perfmon, refusal, started
 from tests.rigs.workloads import PERFMON
 

@@ -18,6 +18,7 @@ from perfmon.samples import Sample, Tick
 from perfmon.samples.devices import Gpu, Gpus
 from perfmon.samples.job import Job, Jobs
 from perfmon.samples.stacks import Frame
+from perfmon.samples.topology import Endpoint, Topology
 from tests.rigs.commands import perfmon
 from tests.rigs.screens import Stored
 
@@ -41,13 +42,13 @@ SAFE_TEXT = {
     "Job": "cores",
     "Scheduler": "name cores_request gpus_request run_request run_gpus_request gibibytes mebibytes binding",
     "Topology": "numa_cores",
-    "Endpoint": "label links driver pci_address cores",
+    "Endpoint": "driver pci_address cores",
     "RunResult": "counters",
 }
 
 
 # The names of models of hardware, which lose only their serial numbers.
-MODELS = {"Gpu": "name", "Endpoint": "name"}
+MODELS = {"Gpu": "name", "Endpoint": "name label links"}
 
 
 def parts_of(kind):
@@ -88,7 +89,7 @@ def filled(kind, word):
     match kind:
         case inspect.StructType():
             name = kind.cls.__name__
-            safe = [*SAFE_TEXT.get(name, "").split(), MODELS.get(name)]
+            safe = [*SAFE_TEXT.get(name, "").split(), *MODELS.get(name, "").split()]
             return kind.cls(*(filled(f.type, "safe" if f.name in safe else word) for f in kind.fields))
         case inspect.UnionType():
             return filled(kind.types[0], word)
@@ -107,6 +108,8 @@ def filled(kind, word):
         "secret/secret",
         "/secret/lib/python3.11/site-packages/secret/secret.py",
         "/secret/lib/python3.11/secret.py",
+        "/lib/python3.11/site-packages/datasets/secret.py",
+        "/lib/python3.11/site-packages/transformers/models/secret/modeling_secret.py",
         "/tmp/torchinductor_secret/secret.py",
         "<frozen secret>",
         "Secret.wrapper_secret_eval",
@@ -138,6 +141,22 @@ def test_what_matched_still_matches_and_nodes_keep_their_order():
 def test_a_model_of_hardware_keeps_its_name_without_its_serial_number():
     names = ("NVIDIA H100 80GB HBM3", "mlx5_0", "enx0c42a1b2c3d4")
     assert list(map(StandIns().hardware, names)) == ["NVIDIA H100 80GB HBM3", "mlx5_0", "enxserial1"]
+
+
+def test_a_network_card_that_is_named_after_its_address_is_renamed_in_the_links_too():
+    card = "rocex0c42a1030012ab34"
+    topology = Topology((Endpoint("GPU0", {card: "PIX"}), Endpoint(card, {"GPU0": "PIX"})), {})
+    (sample,) = Anonymised(Stored([Sample("n", "any", 1, 1, topology)])).samples()
+    gpu, nic = sample.reading.endpoints
+    assert (nic.label, gpu.links) == ("rocexserial1", {"rocexserial1": "PIX"})
+
+
+def test_a_host_that_is_named_after_its_gpus_is_not_kept_as_their_model(tmp_path):
+    rows = (f"acme-H100-07, 2026/12/01 10:00:0{second}.000, 0, 45 %, 250.00 W\n" for second in range(6))
+    (tmp_path / "log.csv").write_text("".join(rows))
+    perfmon("cut", tmp_path / "log.csv", "-o", tmp_path / "part.gz", "--anonymise")
+    written = gzip.decompress((tmp_path / "part.gz").read_bytes())
+    assert b"host1" in written and b"acme" not in written
 
 
 def test_what_the_rules_read_in_a_name_stays():

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from perfmon import replay
-from perfmon.cli.demo import lessons
 from perfmon.lessons.captions import captions_beside
+from perfmon.lessons.catalogue import lessons
 from perfmon.recording.reader import Recording
 from tests.rigs.commands import perfmon, refusal
 from tests.rigs.screens import dashboard, session_at, synchronous

@@ -39,6 +39,13 @@ def test_naming_a_stall_before_perfmon_does_is_right():
     assert quiz.judge("too-few-workers", frame).mark is Mark.RIGHT
 
 
+@pytest.mark.parametrize(("picked", "mark"), [("hang", Mark.RIGHT), ("healthy", Mark.WRONG)])
+def test_a_hang_may_be_named_while_it_still_reads_as_a_straggler(picked, mark):
+    frame = session_at(Recording(lessons()["hang"]), 18, quizzing=True).true_frame()
+    assert frame.node.findings[0].cause == "straggler"
+    assert quiz.judge(picked, frame).mark is mark
+
+
 def test_every_answer_has_its_signs():
     assert SIGNS.keys() == quiz.ANSWERS.keys()
 

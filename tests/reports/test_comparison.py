@@ -187,3 +187,14 @@ def test_a_comparison_is_dated_as_its_runs_are(recorded, timed):
 )
 def test_device_time_is_in_a_unit_that_suits_it(recorded, seconds, gpus, amount):
     assert f"working {amount}" in words("report", recorded("run", 100, seconds, gpus))
+
+
+def test_a_hang_leads_though_the_steps_before_it_were_as_fast():
+    assert "The second run hung, and the first did not" in words("compare", "healthy", "hang")
+    assert "The second run did not hang, and the first did" in words("compare", "hang", "healthy")
+
+
+def test_two_excerpts_show_no_scaling_and_no_totals(recorded):
+    shown = words("compare", recorded("one", 97, 40), recorded("eight", 54, 20, gpus=8))
+    assert "Devices busy" in shown
+    assert not re.search("scaling|Speedup|Real time|Energy", shown)

@@ -187,6 +187,12 @@ def test_excerpts_of_one_length_are_compared_by_their_devices_work(record):
     assert text("compare", before, after, "--format", "html").count("<svg") >= 1
 
 
+def test_a_stall_is_marked_with_no_accelerator_too(fixtures):
+    assert '<rect class="stall"' in text(
+        "report", fixtures / "runs/server-cpu-node.jsonl.gz", "--format", "html"
+    )
+
+
 def test_the_page_has_a_date_and_marks_the_stall(record):
     stalled = record(lambda second, node: [Gpus((gpu(percent=40 if second > 50 else 100),))])
     healthy = record(lambda second, node: [Gpus((gpu(),))], name="healthy")

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from perfmon.cli.demo import lessons
 from perfmon.lessons.captions import Captions, captions_beside
+from perfmon.lessons.catalogue import lessons
 from perfmon.model.snapshot import DeviceState
 from perfmon.recording.reader import Recording
 from perfmon.samples import Sample, Tick

@@ -69,6 +69,19 @@ def test_a_command_that_hangs_is_ended_with_its_children_and_the_next_ones_run(t
     wait_for(lambda: not sleeping())
 
 
+def test_findings_that_still_wait_at_the_end_are_counted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(commands, "EXIT_SECONDS", 0)
+    complaints = []
+    runner = CommandRunner("touch began.$$; until [ -e go ]; do sleep 0.1; done", complaints.append)
+    for _ in range(commands.AT_ONCE + 2):
+        runner.submit(b"")
+    wait_for(lambda: len(list(tmp_path.glob("began.*"))) == commands.AT_ONCE)
+    runner.close()
+    (tmp_path / "go").touch()
+    assert complaints == ["the --on-finding command was not run for 2 findings, as perfmon has ended"]
+
+
 def test_a_hang_is_told_while_the_commands_for_many_stalls_are_stuck(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(commands, "MOST_WAITING", 2)

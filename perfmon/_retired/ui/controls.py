@@ -2,10 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from perfmon._retired.ui import screen, steering
 from perfmon._retired.ui.keys import tab_at
+from perfmon.causes import Cause
+from perfmon.diagnosis.episodes import Episode
 from perfmon.feeds.playback import Playback
 from perfmon.lessons.captions import Captions
 from perfmon.model.snapshot import Finding
@@ -24,6 +26,15 @@ _TABS = ("nodes", "dashboard", "processes", "events", "ranks", "topology")
 _TAB_KEYS = {str(number): tab for number, tab in enumerate(_TABS)}
 _MOVES = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
 _HTOP_SORTS = {"P": "cpu", "M": "memory", "N": "pid"}
+
+
+def right_answers(frame: Frame, episodes: Sequence[Episode]) -> list[Finding]:
+    """What stands now or, at a calm or still unexplained moment, the costliest of `episodes`."""
+    standing = [f for node in frame.snapshot.nodes for f in node.findings if f.cause != Cause.HOST_STALL]
+    if standing or not episodes:
+        return standing
+    worst = max(episodes, key=lambda episode: (episode.cause == Cause.STRAGGLER, episode.lost_seconds))
+    return [worst.finding]
 
 
 class Controls:
@@ -217,7 +228,7 @@ class Controls:
             case ("workers", _):
                 choices.workers = not choices.workers
             case ("answer", str(picked)) if self._frame:
-                self.answer = (picked, quiz.right_answers(self._frame, self.playback.episodes))
+                self.answer = (picked, right_answers(self._frame, self.playback.episodes))
                 self.quizzing = False
                 self._show("answer")
             case (str(kind), str(name), *where):

@@ -9,7 +9,11 @@ from perfmon.parsers.values import number, pci_address
 
 NVIDIA_TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d")
 _WITH_UNIT = re.compile(r"\d[\d.,]* ?(%|MiB|W|MHz)", re.IGNORECASE)
-_GPU_NAME = re.compile(r"\b(NVIDIA|Tesla|GeForce|Quadro|TITAN|RTX|GRID|[ABHLTV]\d{1,3})\b")
+# Hosts are often named after their GPUs, so a name with no space in it must be all model.
+_GPU_NAME = re.compile(
+    r"(?=.* ).*\b(NVIDIA|Tesla|GeForce|Quadro|TITAN|RTX|GRID|[ABHLTV]\d{1,3})\b.*"
+    r"|[ABHLTV]\d{1,3}(-(SXM|PCIE|PG)[\w-]*)?"
+)
 _HOST_NAME = re.compile(r"[A-Za-z][\w.-]*")
 _OTHER_VALUE = re.compile(r"[\d.]*|P\d+|0x\w+|\[.*\]|N/A|(En|Dis)abled|(Not )?Active|Default|Yes|No|\d+ C")
 
@@ -55,7 +59,7 @@ def _guess_label(cell: str, at: int, first_figure: int) -> str:
         return "uuid"
     if pci_address(cell):
         return "pci.bus_id"
-    if _GPU_NAME.search(cell):
+    if _GPU_NAME.fullmatch(cell):
         return "name"
     if (":" in cell or at == 0) and cell[:1].isdigit() and parse_time(cell) is not None:
         return "timestamp"

@@ -45,20 +45,20 @@ def figures(summary: Summary) -> list[Figure]:
     working = scaled(summary.working_share, 100)
     is_as_busy = abs((working or 0) - (summary.device_percent or 0)) < 1
     return [
-        Figure("Real time", summary.real_seconds, seconds),
+        Figure("Real time", summary.real_seconds, seconds, is_total=True),
         Figure("Steps a second", steps.steps_per_second if steps else None, digits),
         Figure("Devices busy", summary.device_percent, percent),
         Figure("Devices working", working, percent, minor=is_as_busy),
         Figure("CPU efficiency", summary.cpu_efficiency, share),
         Figure("Peak memory", summary.peak_memory_bytes, size),
-        Figure("Energy", summary.energy_joules, joules),
+        Figure("Energy", summary.energy_joules, joules, is_total=True),
         Figure("Mean power", summary.mean_watts, watts),
         Figure("Start-up", steps.start_up_seconds if steps else None, seconds),
-        Figure("User time", summary.user_seconds, seconds),
-        Figure("System time", summary.sys_seconds, seconds),
-        Figure("Read", summary.storage.read_bytes, size),
-        Figure("Written", summary.storage.written_bytes, size),
-        Figure("Lost waiting", summary.waited_seconds, summed_seconds),
+        Figure("User time", summary.user_seconds, seconds, is_total=True),
+        Figure("System time", summary.sys_seconds, seconds, is_total=True),
+        Figure("Read", summary.storage.read_bytes, size, is_total=True),
+        Figure("Written", summary.storage.written_bytes, size, is_total=True),
+        Figure("Lost waiting", summary.waited_seconds, summed_seconds, is_total=True),
         Figure("Instr./cycle", summary.instructions_per_cycle, digits),
     ]
 

@@ -146,11 +146,12 @@ class Evaluation:
                     gpus[key].named = True
 
     def _stalls(self) -> list[tuple[float, float]]:
-        """When the devices were held up, in seconds from the start."""
+        """When the devices were held up or, with none, the processes, in seconds from the start."""
+        has_devices = any(node.devices.by_id for node in self._monitor.nodes)
         return [
             (max(episode.start, self._lead_in.until) - self._start, episode.end - self._start)
             for episode in self._monitor.episodes
-            if episode.finding.devices
+            if (episode.finding.devices or not has_devices)
             and not episode.finding.is_warning
             and episode.end > self._lead_in.until
         ]

@@ -154,13 +154,14 @@ def _by_host(summary: Summary) -> Verdict:
     if in_mpi and in_mpi.mean > HIGH_MPI_SHARE:
         advice = "Try IPM, to see which calls and message sizes take the time."
         return Verdict(f"The ranks spent {share(in_mpi.mean)} of their time in MPI", [used], advice)
+    if busy >= FULL * cores and summary.ranks and not in_mpi:
+        advice = "Ranks that wait in MPI look busy too: `perfmon run --mpi` tells them apart."
+        return Verdict(f"The cores were full: {used}", (), advice)
+    return _by_cores(summary, busy, cores, used)
+
+
+def _by_cores(summary: Summary, busy: float, cores: float, used: str) -> Verdict:
     if busy >= FULL * cores:
-        if summary.ranks and not in_mpi:
-            return Verdict(
-                f"The cores were full: {used}",
-                (),
-                "Ranks that wait in MPI look busy too: `perfmon run --mpi` tells them apart.",
-            )
         return Verdict(
             f"The cores set the pace: {used}",
             (),
@@ -172,6 +173,8 @@ def _by_host(summary: Summary) -> Verdict:
             (),
             "Try more threads or processes, or ask for one core.",
         )
+    if busy > max(1, cores - 1):
+        return Verdict(f"No stall was seen, and no whole core stood idle: {used}")
     if busy > 1:
         return Verdict(
             f"The run left cores idle: {used}", (), "Try fewer cores, or look for its serial part."

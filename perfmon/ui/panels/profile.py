@@ -56,7 +56,7 @@ def profile_listing(profiles: Sequence[TrainerProfile], now: float, why_none: st
                 [(f"{who}: {_PARTS[part]}", "teal bold"), (f"  {_age(now - profile.taken_at)}", "dim")]
             )
             lines += [*(_branch_line(branch, width) for branch in branches), []]
-    note: Line = [("shares of each part's time, waiting included; your own code is bold", "dim")]
+    note: Line = [("waiting counts as time; your own code is bold", "dim")]
     return Listing([("Profile", "bold")], plain_rows(lines or _sentence(why_none, width, "dim")), note=note)
 
 

@@ -15,9 +15,9 @@ from perfmon._retired.ui.controls import Controls
 from perfmon._retired.ui.display import Display
 from perfmon._retired.ui.palette import LOOKS, count_colours, escape_code
 from perfmon._retired.ui.patches import Patcher
-from perfmon.cli.demo import lessons
 from perfmon.feeds.playback import LivePlayback
 from perfmon.lessons.captions import Captions, captions_beside
+from perfmon.lessons.catalogue import lessons
 from perfmon.model.snapshot import Finding
 from perfmon.parsers.nvidia import MIG_NOTE
 from perfmon.recording.reader import Recording
