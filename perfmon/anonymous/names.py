@@ -29,9 +29,9 @@ _PUBLIC_PACKAGES = frozenset(
 _OFTEN_PRIVATE = re.compile(r"transformers/(?!trainer(_\w+)?\.py)|datasets[/.]")
 _PLAIN_FUNCTIONS = frozenset(
     {"<module>", "<locals>", "<lambda>", "__getitem__", "__iter__", "__next__", "__call__", "__init__"}
-    | {"main", "forward", "sleep", *code.COMPREHENSIONS, *code.DEVICE_WAITS}
+    | {"main", "forward", "sleep", *code.COMPREHENSIONS, *code.DEVICE_WAITS, *code.CONVERSIONS}
 )
-_TELLING_WORDS = code.VALIDATION | {"train", "maybe"}
+_TELLING_WORDS = code.VALIDATION | code.NOT_VALIDATION
 
 
 class StandIns:

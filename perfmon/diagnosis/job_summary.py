@@ -7,6 +7,7 @@ from typing import NamedTuple
 from perfmon.diagnosis.claims import severity
 from perfmon.diagnosis.verdict import job_verdict
 from perfmon.model.node import NodeState
+from perfmon.model.process_views import leading_progress
 from perfmon.model.snapshot import (
     JSON_VERSION,
     DeviceState,
@@ -75,8 +76,7 @@ def summarise(
     verdict, findings = job_verdict(nodes) if len(nodes) > 1 else (nodes[0].verdict, list(nodes[0].findings))
     devices = [device for node in nodes for device in _devices(node)]
     busy = list(_busy_percents(nodes, states))
-    processes = (process for node in nodes for process in node.processes)
-    rates = [process.progress.steps_per_second for process in processes if process.ours and process.progress]
+    rates = [progress.steps_per_second for progress in map(leading_progress, nodes) if progress]
     is_judged = bool(findings) or verdict.state == VerdictState.HEALTHY
     return JobSummary(
         id=job_id,

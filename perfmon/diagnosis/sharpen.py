@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from perfmon.causes import Cause
 from perfmon.diagnosis.rules.cores import NOT_WORKERS
+from perfmon.diagnosis.rules.hang_unmeasured import SEE_WHERE
 from perfmon.diagnosis.rules.loader import FIND_THE_WAIT
 from perfmon.diagnosis.rules.main_process import IF_LOADING, LOOK_AT_STACK, PROFILE_THE_LOOP
 from perfmon.model.code import Doing, doing, is_validating, runs_in_framework
@@ -18,8 +19,11 @@ VALIDATING = "its stack is in validation, not in training"
 
 def sharpen(finding: Finding, loop: Times) -> Finding:
     """Doing it twice changes nothing. The cause stays as the rules gave it."""
-    if not finding.where or finding.cause == Cause.HANG:
+    if not finding.where:
         return finding
+    if finding.cause == Cause.HANG:
+        advice = f"Find what {name_of(finding.where[0])} waits for. perfmon stacks shows the whole stack"
+        return replace(finding, advice=finding.advice.replace(SEE_WHERE, advice))
     if finding.cause == Cause.NO_WORKERS:
         finding = _loading_or_not(finding, loop)
     if VALIDATING not in finding.evidence and _is_mostly_validation(loop):

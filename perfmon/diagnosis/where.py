@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from perfmon.causes import Cause
 from perfmon.diagnosis.episodes import Episode
+from perfmon.diagnosis.loop_waits import holding_up
 from perfmon.diagnosis.sharpen import sharpen
-from perfmon.model.code import Doing, Stack, doing
+from perfmon.model.code import Doing, Stack
 from perfmon.model.devices import Device
 from perfmon.model.node import NodeState
 from perfmon.model.profile import Times, describe, place_of, places, share_doing
@@ -24,12 +25,12 @@ STRETCH_SECONDS = 30.0  # the profile view samples for as long as it is open
 FADE = 0.7  # of older samples, with each stretch, so that the line follows a job that changes
 MOST_STACKS = 200  # kept for each part
 DIP_EDGE_SECONDS = 0.1  # how far the time of a sample may be out
-BURST_ERROR = 0.15  # of a share that is taken from one burst
 MOSTLY = 0.5
 STILL_PERCENT = 95
 
 _WORKERS_FAULT = (Cause.TOO_FEW_WORKERS, Cause.SLOW_STORAGE, Cause.WORKERS_BLOCKED)
 _LOOPS_FAULT = (Cause.NO_WORKERS, Cause.MAIN_PROCESS, Cause.CHECKPOINT, Cause.WORKER_RESTART)
+_BUSY_WORKERS = {Cause.TOO_FEW_WORKERS, Cause.TOO_FEW_CORES}  # a neighbour turns the one into the other
 _MAY_BE_HANG = (Cause.STRAGGLER, Cause.HOST_STALL)
 _NOT_IN_CODE = (
     Cause.DEVICE_FAULT,
@@ -118,7 +119,9 @@ class Locator:
         self, findings: dict[str, list[Finding]], standing: Sequence[Episode], nodes: Mapping[str, NodeState]
     ) -> None:
         """Replace the findings of the standing episodes, in both places, by ones that say where."""
-        self._tallies = {episode: self._tallies.get(episode) or _Tally() for episode in standing}
+        self._tallies = {
+            episode: self._tallies.get(episode) or self._take_over(episode) for episode in standing
+        }
         for episode, tally in self._tallies.items():
             before = episode.finding
             if before.cause in _NOT_IN_CODE or episode.node not in nodes:
@@ -131,6 +134,14 @@ class Locator:
             episode.stacks = where.blamed
             listed = findings.get(episode.node, [])
             listed[:] = [episode.finding if finding is before else finding for finding in listed]
+
+    def _take_over(self, episode: Episode) -> _Tally:
+        """A new cause of the same work keeps its samples, as the next burst may be a minute away."""
+        for earlier, tally in self._tallies.items():
+            is_same_job = earlier.node == episode.node and earlier.finding.pids == episode.finding.pids
+            if is_same_job and not earlier.open and {earlier.cause, episode.cause} == _BUSY_WORKERS:
+                return tally
+        return _Tally()
 
 
 def _update(tally: _Tally, episode: Episode, nodes: Mapping[str, NodeState]) -> _Where:
@@ -157,7 +168,7 @@ def _stands_still(finding: Finding) -> bool:
 
 def _where_time_goes(tally: _Tally, finding: Finding) -> _Where:
     parts = tally.of_dips() if finding.cause.periodic else tally.always
-    loop = _holding_up(parts[Part.LOOP], finding)
+    loop = holding_up(parts[Part.LOOP], finding)
     workers = {stack: seconds for stack, seconds in parts[Part.WORKERS].items() if not is_idle_worker(stack)}
     blamed: Times = loop
     if finding.cause == Cause.LOADER_THREADS:
@@ -175,23 +186,6 @@ def _where_time_goes(tally: _Tally, finding: Finding) -> _Where:
     if found:
         return _Where(found, describe(found[0]), whole, loop)
     return _Where(summary=tally.problem and f"no stacks: {tally.problem}")
-
-
-def _holding_up(loop: Times, finding: Finding) -> Times:
-    """Without the time in which the loop waits for its device, which is no loss.
-
-    No more is left out than the device was busy: beyond that, a line such as `.tolist()` is itself at work.
-    """
-    if finding.cause == Cause.STRAGGLER:  # ranks that take turns at being late also wait for each other
-        loop = {stack: seconds for stack, seconds in loop.items() if doing(stack) != Doing.PEER_WAIT}
-    waiting = share_doing(loop, Doing.DEVICE_WAIT)
-    if not waiting:
-        return loop
-    busy = 1 - (finding.lost_percent or 0) / 100
-    is_explained = finding.cause.periodic or waiting <= busy + BURST_ERROR
-    kept = 0.0 if is_explained else 1 - busy / waiting
-    weighed = {s: seconds * (kept if doing(s) == Doing.DEVICE_WAIT else 1) for s, seconds in loop.items()}
-    return {stack: seconds for stack, seconds in weighed.items() if seconds}
 
 
 def _where_it_hangs(episode: Episode, nodes: Mapping[str, NodeState]) -> _Where | None:

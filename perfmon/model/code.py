@@ -40,7 +40,13 @@ WRAPPERS = re.compile(r"_?(wrap(per|ped)?(_\w+)?|inner|decorat\w+|_bootstrap(_in
 COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 # A call of one of these returns only when the device has done all that it was given.
 DEVICE_WAITS = frozenset({"synchronize", "block_until_ready", "item", "cpu", "tolist", "numpy"})
+# These do so only when they are given a tensor.
+CONVERSIONS = frozenset({"float", "int", "bool", "str", "format", "print", "to", "cuda"})
+# DistributedDataParallel's ranks wait for each other inside backward(), with no frame of a collective.
+_AMONG_PEERS = ("torch/autograd/", "torch/nn/parallel/", "torch/distributed/", "deepspeed/comm/")
+_FETCHER = "torch/utils/data/_utils/fetch.py"
 VALIDATION = frozenset({"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation"})
+NOT_VALIDATION = frozenset({"train", "maybe", "is"})  # as in train_and_eval, or is_valid
 
 
 class Doing(Enum):
@@ -116,7 +122,7 @@ def without_parent(stack: Stack) -> Stack:
 def doing(stack: Stack) -> Doing:
     if not stack:
         return Doing.OTHER
-    if any(is_in(frame, "torch/utils/data/_utils/fetch.py") for frame in stack):
+    if any(is_in(frame, _FETCHER) for frame in stack):
         return Doing.LOADING
     if any(bare_name(f) == "_get_data" and is_in(f, "torch/utils/data/dataloader.py") for f in stack):
         return Doing.LOADER_WAIT
@@ -125,6 +131,15 @@ def doing(stack: Stack) -> Doing:
     if DEVICE_WAITS.intersection(stack[-1].calls) or any(bare_name(f) == "synchronize" for f in stack):
         return Doing.DEVICE_WAIT
     return Doing.THREAD_WAIT if is_in(stack[-1], "threading.py") else Doing.OTHER
+
+
+def may_wait_for_peers(stack: Stack) -> bool:
+    return bool(stack) and (doing(stack) == Doing.PEER_WAIT or is_in(stack[-1], *_AMONG_PEERS))
+
+
+def may_wait_for_device(stack: Stack) -> bool:
+    """As `if loss > limit` and `float(loss)` do. Nothing is known of a line whose file has been edited."""
+    return doing(stack) == Doing.OTHER and is_own(stack[-1]) and CONVERSIONS.issuperset(stack[-1].calls)
 
 
 def runs_in_framework(stack: Stack) -> bool:
@@ -144,9 +159,11 @@ def loop_library(stack: Stack) -> Library | None:
 @lru_cache(maxsize=1024)
 def is_validating(stack: Stack) -> bool:
     for frame in stack:
+        if is_in(frame, _FETCHER):
+            return False  # what a dataset validates is its records
         words = words_of(bare_name(frame))
         if is_in(frame, *_LOOPS) or is_own(frame):
-            names_it = bool(words & VALIDATION) and "train" not in words and "maybe" not in words
+            names_it = bool(words & VALIDATION) and not words & NOT_VALIDATION
             if names_it or file_name(frame.path) == "evaluation_loop.py":
                 return True
     return False

@@ -220,15 +220,19 @@ class NodeState:
         return pid in self._job_pids[1] or bool(process and process.parent in self._job_pids[1])
 
     def steps_per_second(self) -> float | None:
-        """Of the slowest of our trainers, and of one that holds a device if any does."""
+        """Of the slowest of our trainers, and never a bystander's."""
         rates = {
             pid: rate
             for pid, trainer in self.processes.trainers.items()
             if (rate := trainer.progress.steps_per_second(self.now)) is not None
             if self.is_our_process(pid)
         }
-        holding = rates.keys() & self._holders() if rates else set()
-        return min((rates[pid] for pid in holding or rates), default=None)
+        holding = self.holding_trainers() if rates else set()
+        return min((rate for pid, rate in rates.items() if pid in holding or not holding), default=None)
+
+    def holding_trainers(self) -> set[int]:
+        """The PIDs of our trainers that hold a device. While there are any, the others are bystanders."""
+        return {pid for pid in self.processes.trainers.keys() & self._holders() if self.is_our_process(pid)}
 
     def our_stands(self) -> list[Stand]:
         return [stand for pid, stand in self.stacks.stands(self.now).items() if self.is_our_process(pid)]

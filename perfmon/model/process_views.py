@@ -5,7 +5,7 @@ from typing import NamedTuple
 from perfmon.model.devices import Device
 from perfmon.model.loader import ACTIVE_SHARE, Loader
 from perfmon.model.node import NodeState
-from perfmon.model.snapshot import LoaderView, ProcessView, Role
+from perfmon.model.snapshot import LoaderView, NodeView, ProcessView, ProgressView, Role
 from perfmon.model.trainer import Trainer
 from perfmon.model.waits import Wait
 from perfmon.samples.devices import Tile
@@ -193,3 +193,11 @@ def _unseen_view(pid: int, devices: list[Device]) -> ProcessView:
         devices=tuple(device.id for device in devices),
         device_memory_bytes=_device_memory(pid, devices),
     )
+
+
+def leading_progress(node: NodeView) -> ProgressView | None:
+    """That of the slowest of our trainers. While some hold a device, the others are bystanders."""
+    trainers = [process for process in node.processes if process.ours and process.role == Role.TRAINER]
+    chosen = [process for process in trainers if process.devices] or trainers
+    rates = [process.progress for process in chosen if process.progress]
+    return min(rates, key=lambda progress: progress.steps_per_second, default=None)

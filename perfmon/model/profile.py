@@ -26,6 +26,7 @@ MOST_PLACES = 5
 LEAST_SHARE = 0.02  # less is a stray sample or two
 PROFILE_SECONDS = 120.0  # trainers take turns, so the last burst of one may be this old
 PROFILE_BURSTS = 3
+WAITS_SHARE = 0.2  # a loop that waits this much for its workers is less telling than they are
 
 
 def share_doing(times: Times, kind: Doing) -> float:
@@ -136,7 +137,10 @@ def recent_profiles(bursts: Iterable[Burst], now: float) -> list[TrainerProfile]
         for burst in own:
             for seen in burst.samples(pid):
                 times[seen.part][seen.stack] += seen.seconds
-        trees = {part: tree(each) for part, each in times.items() if each}
+        parts = [part for part in Part if times[part]]
+        if share_doing(times[Part.LOOP], Doing.LOADER_WAIT) >= WAITS_SHARE:
+            parts.sort(key=lambda part: part != Part.WORKERS)  # a small screen shows only the first
+        trees = {part: tree(times[part]) for part in parts}
         latest = own[-1].trainers[pid]
         profiles.append(TrainerProfile(pid, latest.rank, own[-1].end, trees, latest.problem))
     return sorted(profiles, key=lambda profile: (profile.rank is None, profile.rank, profile.pid))

@@ -15,6 +15,7 @@ from perfmon.model.code import (
     is_own,
     library_path,
     line_of,
+    may_wait_for_peers,
     outline,
 )
 from perfmon.model.stacks import is_idle_worker, loop_stack
@@ -124,7 +125,8 @@ def merge(stands: Mapping[str, Iterable[Stand]]) -> list[StackGroup]:
 
 
 def _oddness(group: StackGroup) -> tuple[bool, bool, int, int]:
-    waits = doing(group.stand.stack) in (Doing.PEER_WAIT, Doing.DEVICE_WAIT)
+    stack = group.stand.stack
+    waits = may_wait_for_peers(stack) or doing(stack) == Doing.DEVICE_WAIT
     return bool(group.stand.problem), waits, len(group.members), group.members[0].rank or 0
 
 

@@ -230,6 +230,9 @@ def _by_steps(first: Run, last: Run) -> Outcome | None:
     if not steps:
         return None
     evidence = gain_evidence(steps, first.document, last.document)
+    work = _by_work(first, last)
+    if steps.gain <= 1 - SAME and work and work.is_gain:
+        evidence.insert(0, f"but it {work.words}. If its batch is larger, go by the samples a second")
     if not (first.is_unended or last.is_unended):
         evidence.append(f"in all, {_times(first, last)}")
     return Outcome(f"{_pace(steps)}: {steps.rates}", steps.gain >= 1 + SAME, evidence)

@@ -202,7 +202,9 @@ class FrameApp(App[None]):
         availability = self._availability()
         for binding in KEYMAP:
             name = binding.action.partition("(")[0]
-            if availability.get(name, True) and name not in ("command_palette", "interrupt", "move"):
+            works_here = screen is self.main or name in UNDER_DIALOGS | ALWAYS
+            is_for_keys_only = name in ("command_palette", "interrupt", "move")
+            if availability.get(name, True) and works_here and not is_for_keys_only:
                 key = self.get_key_display(next(iter(binding.make_bindings([binding]))))
                 yield SystemCommand(binding.tooltip, f"key {key}", partial(self.run_action, binding.action))
         yield SystemCommand("Choose a theme", ", ".join(themes.THEMES), self.search_themes)

@@ -15,6 +15,8 @@ GLOSSARY = {
         Term("mean", "the hatched part reaches up to the mean of those devices"),
         Term("busy cores", "how many of the allowed cores were working", ("cores",)),
         Term("steps", "steps per second, from zero to the highest in sight", ("steps",)),
+        Term("steps/s", "the mean of the last 20 s, and by what it was counted", ("title",)),
+        Term("left", "the time to the last step, at the rate of the last minutes", ("title",)),
         Term("━━ stall", "while a device was kept waiting; a gap means no reading", ("stall",)),
     ),
     "GPUs": (

@@ -3,7 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
+from perfmon.monitor import Monitor
 from perfmon.recording.reader import Recording
+from perfmon.reports.recorded.steps import StepLog
 from perfmon.samples.devices import Gpus
 from perfmon.samples.processes import Process, Processes
 from tests.rigs.made_up import gpu
@@ -40,3 +42,21 @@ def test_a_cpu_only_loader_beside_a_gpu_job_does_not_lead(fixtures, tmp_path, he
     # The rules find the loader's fault only while no job holds the GPU.
     assert [finding["bystander"] for finding in report["findings"]] == [True] * bool(held_from)
     assert ("(in a process with no device)" in words("report", path)) == bool(held_from)
+
+
+def test_a_bystanders_steps_are_not_the_jobs(fixtures):
+    samples = list(Recording(fixtures / "stacks/lightning-worker.jsonl.gz").samples())
+    holder = Process(HOLDER, 1.0, 1, "python", "sim", "python gpu_job.py", watched=True)
+    monitor, log = Monitor(), StepLog()
+    for sample in samples:
+        if isinstance(sample.reading, Processes):
+            sample = replace(
+                sample, reading=replace(sample.reading, processes=(*sample.reading.processes, holder))
+            )
+        elif isinstance(sample.reading, Gpus):
+            sample = replace(sample, reading=Gpus((gpu(0, 98, pid=HOLDER),)))
+        if monitor.add(sample):
+            log.note(monitor.nodes)
+    (node,) = monitor.nodes
+    assert any(trainer.progress.steady for trainer in node.processes.trainers.values())
+    assert log.steps(samples[0].time) is None and node.steps_per_second() is None

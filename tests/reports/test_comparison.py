@@ -198,3 +198,8 @@ def test_two_excerpts_show_no_scaling_and_no_totals(recorded):
     shown = words("compare", recorded("one", 97, 40), recorded("eight", 54, 20, gpus=8))
     assert "Devices busy" in shown
     assert not re.search("scaling|Speedup|Real time|Energy", shown)
+
+
+def test_fewer_steps_on_busier_devices_may_be_a_larger_batch():
+    assert "If its batch is larger" in words("compare", "unused-gpu", "throttled")
+    assert "If its batch is larger" not in words("compare", "healthy", "no-workers")

@@ -353,8 +353,7 @@ def test_an_idle_start_is_not_taken_for_time_spent_spinning(tmp_path):
     assert report["gpu_time"][0]["share"] == pytest.approx(0.425 / 2, abs=0.03)
 
 
-@pytest.mark.parametrize(("busy", "advice"), [(1.66, None), (1.8, "Try more cores")])
+@pytest.mark.parametrize(("busy", "advice"), [(1.66, "no whole core stood idle"), (1.8, "Try more cores")])
 def test_a_run_that_leaves_no_whole_core_idle_is_not_told_to_give_one_up(record, busy, advice):
     path = record(lambda second, node: [Host("0-1"), *table(second, process(10, cores="0-1"), cores=busy)])
-    said = data("report", path)["advice"]
-    assert said == advice or said.startswith(advice)
+    assert advice in words("report", path) and "fewer" not in words("report", path)

@@ -10,8 +10,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from perfmon.causes import Cause
+from perfmon.diagnosis.episodes import Episode
+from perfmon.diagnosis.loop_waits import holding_up
 from perfmon.diagnosis.rules.main_process import IF_LOADING
 from perfmon.diagnosis.sharpen import sharpen
+from perfmon.diagnosis.where import Locator
+from perfmon.model.code import is_validating
 from perfmon.model.profile import describe, places
 from perfmon.model.rank_stacks import Stand, merge, summarise
 from perfmon.model.snapshot import Finding
@@ -65,6 +69,58 @@ def test_the_odd_rank_is_first_among_64():
         stack = (MAIN, replace(DECODE, calls=("read",))) if rank == 17 else (MAIN, WRAPPER, ALL_REDUCE)
         stands["ab"[rank % 2]].append(Stand(100 + rank // 2, rank, stack))
     assert summarise(merge(stands)) == "rank 17 in read, data.py:41; 63 ranks in all_reduce, train.py:88"
+
+
+def test_a_rank_that_waits_in_backward_is_not_the_odd_one():
+    backward = Frame("_engine_run_backward", f"{SITE}/torch/autograd/graph.py", 825)
+    stands = [Stand(100, 0, (MAIN, backward)), Stand(101, 1, (MAIN, DECODE))]
+    assert summarise(merge({"a": stands})).startswith("rank 1 in decode")
+
+
+@pytest.mark.parametrize(
+    ("calls", "seconds", "lost_percent", "first"),
+    [
+        (("float",), 6.6, 34, "decode"),
+        (("float",), 5.0, 50, "decode"),
+        ((), 6.6, 34, "decode"),  # `if loss > limit`, or a file that has been edited
+        ((), 5.5, 50, "<module>"),  # it may as well be the loss
+        ((), 9.0, 34, "<module>"),  # it lasts longer than the device works
+        (("sleep",), 6.6, 34, "<module>"),
+    ],
+)
+def test_a_line_that_only_waits_for_the_device_is_not_blamed(calls, seconds, lost_percent, first):
+    loop = {(replace(MAIN, calls=calls),): seconds, (MAIN, replace(DECODE, calls=("sort",))): 10 - seconds}
+    finding = Finding(cause=Cause.MAIN_PROCESS, summary="", advice="", lost_percent=lost_percent)
+    assert places(holding_up(loop, finding))[0].function == first
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["evaluate"], True),
+        (["validate", FETCH], True),
+        ([FETCH, "validate_image"], False),
+        (["is_valid"], False),
+    ],
+)
+def test_checking_a_record_is_not_validation(names, expected):
+    frames = (name if name is FETCH else Frame(name, "/job/train.py", 1) for name in names)
+    assert is_validating((MAIN, *frames)) == expected
+
+
+def test_the_line_stays_when_a_neighbour_takes_the_free_core():
+    monitor = Monitor()
+    for sample in samples_of("lightning-worker"):
+        monitor.add(sample)
+    (episode,) = monitor.ledger.standing
+    node = monitor.nodes[0]
+    locator = Locator()
+    locator.locate({}, [episode], {node.name: node})
+    episode.open = False
+    crowded = replace(episode.finding, cause=Cause.TOO_FEW_CORES, where=())
+    next_one = Episode(node.name, crowded, episode.label, monitor.now, monitor.now)
+    locator.locate({}, [next_one], {node.name: node})
+    assert next_one.finding.where[0].function == "planted"
 
 
 @pytest.mark.parametrize(
@@ -198,7 +254,7 @@ async def test_the_screen_shows_the_line_the_rate_and_the_profile():
     async with dashboard(session_at(Stored(with_processes("lightning-worker", hostile)))) as user:
         assert "% in <b>[red]?[2Jx (planted.py:30)" in user.text and "batches/s by loader" in user.text
         profile = await user.press("6")
-        assert "its loader workers" in profile and "innocent  planted.py:37" in profile
+        assert profile.index("innocent  planted.py:37") < profile.index("the training loop")
 
 
 @synchronous

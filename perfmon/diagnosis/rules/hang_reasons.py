@@ -8,6 +8,7 @@ from typing import NamedTuple
 from perfmon.diagnosis.loop import WORKERS_AT_WORK_SHARE, LoopState, loop_state
 from perfmon.diagnosis.progress_signs import STEP_CORES, counts_steps, moves_data, takes_steps
 from perfmon.diagnosis.rest import FIRST_BATCH_SECONDS, NO_STALL, START_SECONDS
+from perfmon.diagnosis.rules.hang_unmeasured import RUN_STACKS, SEE_WHERE
 from perfmon.diagnosis.rules.loader import BLOCKED_ON, PLACE_SHARE
 from perfmon.diagnosis.runs import Rank, name_ranks
 from perfmon.model.devices import Device
@@ -32,7 +33,6 @@ _PLACES = BLOCKED_ON | {
     Wait.INPUT: "on a socket",
     Wait.STOPPED: "stopped",
 }
-_STACKS = "Run perfmon stacks before you end it"
 
 
 @dataclass(frozen=True)
@@ -236,10 +236,10 @@ def _all_spin(seen: Sequence[_Seen]) -> Reason:
         is_sure = all(_surely_spins(rank.device) for rank in ranks)
     if is_parallel:
         why = "every rank spins in a collective"
-        advice = f"{_STACKS}: the rank whose stack differs called another collective, or none"
+        advice = f"{RUN_STACKS}: the rank whose stack differs called another collective, or none"
     elif first.trainer:
         why = "its device spins, and does no work"
-        advice = f"{_STACKS}: it may wait for a rank elsewhere, or be stuck in a kernel"
+        advice = f"{RUN_STACKS}: it may wait for a rank elsewhere, or be stuck in a kernel"
     else:
         why = "its device spins for a process that is not here"
         advice = (
@@ -302,10 +302,10 @@ def _stuck(seen: Sequence[_Seen], everyone: Sequence[Rank]) -> Reason:
     waiting = f", and {plural(others, 'other')} must wait" if others else ""
     trainer, loader = first.rank.trainer, first.loader
     if not trainer or not loader:
-        return Reason(f"{subject} stuck{waiting}", stuck, _pids(stuck), (), f"{_STACKS}, to see where")
+        return Reason(f"{subject} stuck{waiting}", stuck, _pids(stuck), (), SEE_WHERE)
     if first.state != LoopState.AWAITS_LOADER:
         doing = f"it is {_doing(loader.cpu, loader.main)}"
-        advice = f"{_STACKS}, to see where"
+        advice = SEE_WHERE
         if not others and loader.loop_in(Wait.SOCKET, Wait.POLL) >= 0.5:
             advice += ". A program that waits for its next task from a queue looks the same"
         return Reason(f"{subject} stuck{waiting}", stuck, _pids(stuck), (doing,), advice)
@@ -316,7 +316,7 @@ def _stuck(seen: Sequence[_Seen], everyone: Sequence[Rank]) -> Reason:
         stuck,
         (*_pids(stuck), *(worker.pid for worker in workers)),
         (f"{plural(len(workers), 'worker')} {_doing(loader.running, loader.worker_waits)}",),
-        f"{_STACKS}, to see what the workers wait for. A time-out on the DataLoader would end such a wait",
+        f"{RUN_STACKS}, to see what the workers wait for. A time-out on the DataLoader would end such a wait",
         BUSY_SECONDS if is_busy else HANG_SECONDS,
     )
 

@@ -18,6 +18,9 @@ _WHY = {
     LoopState.AWAITS_LOADER: "the trainer is waiting for a loader that delivers nothing",
 }
 
+RUN_STACKS = "Run perfmon stacks before you end it"
+SEE_WHERE = f"{RUN_STACKS}, to see where"
+
 
 class UnmeasuredHang:
     def __init__(self) -> None:
@@ -40,7 +43,7 @@ class UnmeasuredHang:
             summary=f"The job is hung: {_WHY[state]}",
             reason=_WHY[state],
             evidence=(f"no step for {node.now - since:.0f} s", f"{label}: judged from the processes alone"),
-            advice="Run perfmon stacks before you end it, to see where",
+            advice=SEE_WHERE,
             lost_percent=100.0,
         )
 

@@ -110,7 +110,7 @@ def room(case: Case) -> str | None:
     if free is None:
         return None
     allowed = plural(case.quota or len(case.cores), "allowed core")
-    if free < SPARE_CORE <= case.others_cores:
+    if free < min(SPARE_CORE, case.others_cores):
         return f"other processes take {case.others_cores:.1f} of {allowed}, and would share them"
     digits = 0 if free >= 10 else 1
     ranks = f", for {case.rivals} ranks" if case.rivals > 1 else ""

@@ -38,14 +38,21 @@ class StepLog:
 
     def __init__(self) -> None:
         self._trainers: dict[Trainer, bool] = {}  # whether each held a device
+        self._has_holder = False  # whether any trainer did, with steps or without
 
     def note(self, nodes: Sequence[NodeState]) -> None:
         for node in nodes:
-            for pid, trainer in node.processes.trainers.items():
-                if trainer.progress.steady and trainer not in self._trainers and node.is_our_process(pid):
-                    self._trainers[trainer] = any(
-                        pid in device.users for device in node.devices.by_id.values()
-                    )
+            trainers = node.processes.trainers
+            unsure = [
+                trainer
+                for trainer in trainers.values()
+                if trainer.progress.steady and not self._trainers.get(trainer)
+            ]
+            holding = node.holding_trainers() if unsure else set()
+            self._has_holder |= bool(holding)
+            for trainer in unsure:
+                if node.is_our_process(trainer.pid):
+                    self._trainers[trainer] = trainer.pid in holding
         if len(self._trainers) > MOST_TRAINERS:
             kept = sorted(self._trainers, key=self._weight, reverse=True)[:MOST_TRAINERS]
             self._trainers = {trainer: self._trainers[trainer] for trainer in kept}
@@ -64,7 +71,9 @@ class StepLog:
         if not self._trainers:
             return None
         trainer = max(self._trainers, key=self._weight)
-        _, longest = self._weight(trainer)
+        held_a_device, longest = self._weight(trainer)
+        if self._has_holder and not held_a_device:
+            return None  # they are a bystander's steps
         counted = {
             source: steady
             for source in StepSource

@@ -1,5 +1,6 @@
 """A job's steps in words."""
 
+from perfmon.model.process_views import leading_progress
 from perfmon.model.snapshot import NodeView, ProgressView
 from perfmon.samples.progress import StepSource
 from perfmon.ui.lines import Line
@@ -15,14 +16,6 @@ def rate_cell(progress: ProgressView | None) -> Cell:
     if not progress:
         return UNKNOWN, "dim"
     return rate_text(progress.steps_per_second), "" if progress.steps_per_second else "bad bold"
-
-
-def leading_progress(node: NodeView) -> ProgressView | None:
-    """That of the slowest of our trainers, and of one that holds a device if any does."""
-    known = [process for process in node.processes if process.progress and process.ours]
-    chosen = [process for process in known if process.devices] or known
-    rates = [process.progress for process in chosen if process.progress]
-    return min(rates, key=lambda progress: progress.steps_per_second, default=None)
 
 
 def progress_parts(node: NodeView) -> list[Line]:

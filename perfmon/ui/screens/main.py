@@ -19,7 +19,7 @@ from perfmon.ui.widgets.lines import ListPanel
 from perfmon.ui.widgets.panels import TimelinePanel
 
 SomeView = TypeVar("SomeView", bound=View)
-INTO_EPISODE_SECONDS = 4  # by then its cause has been named
+INTO_EPISODE_SECONDS = 10  # by then its cause has been named, and its line found
 
 
 class MainScreen(Screen[None]):
@@ -140,7 +140,7 @@ class MainScreen(Screen[None]):
             episode = self.view.episode(self.frame) if self.frame else None
             await self.show_view(DashboardView)
             if episode:
-                self.session.look_back(episode.start + INTO_EPISODE_SECONDS)
+                self.session.look_back(min(episode.start + INTO_EPISODE_SECONDS, episode.end))
         else:
             detail = await self.show_view(DetailView, nested=True)
             detail.subject = target

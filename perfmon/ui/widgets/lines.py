@@ -50,6 +50,9 @@ class LineWidget(Widget):
         """For the tooltip."""
         return None
 
+    def meaning_of_title(self) -> str | None:
+        return None
+
     def watch_frame(self) -> None:
         self.redraw()
 
@@ -94,7 +97,10 @@ class LineWidget(Widget):
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
         offset = event.get_content_offset(self)
-        meaning = self.meaning_at(*offset) if offset is not None else None
+        if offset is not None:
+            meaning = self.meaning_at(*offset)
+        else:
+            meaning = self.meaning_of_title() if event.y == 0 else None
         self.tooltip = Content(meaning) if meaning else None
 
 

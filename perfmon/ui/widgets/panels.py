@@ -36,6 +36,9 @@ class TimelinePanel(LineWidget):
         self.label(joined(parts, width - 4), span)
         return timeline.timeline_lines(frame.node, frame.trends, width, height)
 
+    def meaning_of_title(self) -> str | None:
+        return explain("Timeline", "title")
+
     def meaning_at(self, x: int, y: int) -> str | None:
         if y >= len(self.lines):
             return None
