@@ -236,6 +236,8 @@ def test_kill_stop_and_fg(job):
         perfmon.suspend()
         terminal.wait_for("Stopped")
         terminal.press("clear; fg\n")
+        # A frame that was on its way may come first, and keys are dropped until the terminal is taken again.
+        terminal.wait_for(lambda _: terminal.output.count(b"\x1b[?1049h") == 2)
         terminal.wait_for("GPU 0", "Timeline", "quit", lambda text: "Stopped" not in text)
         terminal.press("?")  # with no newline, so a terminal in line mode would keep it
         terminal.wait_for("Help")
