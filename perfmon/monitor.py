@@ -8,7 +8,7 @@ from perfmon.diagnosis.episodes import Episode, EpisodeLog
 from perfmon.diagnosis.job import JobDiagnosis
 from perfmon.diagnosis.node import NodeDiagnosis, Suspicion
 from perfmon.diagnosis.states import device_states
-from perfmon.diagnosis.verdict import verdict
+from perfmon.diagnosis.verdict import has_just_slowed, verdict
 from perfmon.diagnosis.where import Locator
 from perfmon.model import views
 from perfmon.model.devices import natural_order
@@ -92,6 +92,13 @@ class Monitor:
         return [
             watched.diagnosis.suspicion for watched in self._nodes.values() if watched.diagnosis.suspicion
         ]
+
+    def is_calm(self) -> bool:
+        """Whether nodes that were healthy a moment ago still are. It is far cheaper than a snapshot."""
+        if self.findings or self.suspicions:
+            return False
+        nodes = self._nodes.values()
+        return not any(each.state.is_stale(self.now) or has_just_slowed(each.diagnosis) for each in nodes)
 
     def node(self, name: str) -> NodeState:
         return self._nodes[name].state

@@ -217,6 +217,16 @@ def _busy_share(device: Device) -> float:
     return 1 - (activity.idle_share(start, activity.end) or 0.0)
 
 
+def has_just_slowed(diagnosis: NodeDiagnosis) -> bool:
+    """Whether its latest reading leaves one of our devices too little busy to be called healthy."""
+    for watch in diagnosis.watches.values():
+        device = watch.device
+        is_low_now = device.held and device.percent is not None and device.percent < 100 * HEALTHY_SHARE
+        if is_low_now and _busy_share(device) < HEALTHY_SHARE:
+            return True
+    return False
+
+
 def _how_busy(devices: list[Device]) -> str:
     verb = "is" if len(devices) == 1 else "are"
     return f"{name_devices(devices)} {verb} busy {share(fmean(map(_busy_share, devices)))} of the time"

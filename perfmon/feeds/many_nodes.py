@@ -53,11 +53,11 @@ class Overview:
         age = monitor.now - self._taken_at
         if age == 0:
             return True
-        if not self._snapshot or not 0 < age < CALM_SECONDS or monitor.findings or monitor.suspicions:
+        if not self._snapshot or not 0 < age < CALM_SECONDS:
             return False
-        views, nodes = self._snapshot.nodes, monitor.nodes
+        views = self._snapshot.nodes
         was_healthy = all(view.verdict.state == VerdictState.HEALTHY for view in views)
-        return was_healthy and len(views) == len(nodes) and not any(n.is_stale(monitor.now) for n in nodes)
+        return was_healthy and len(views) == len(monitor.nodes) and monitor.is_calm()
 
     def list_processes(self, monitor: Monitor) -> None:
         """Of the wanted node, at once."""

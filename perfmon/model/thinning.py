@@ -36,7 +36,6 @@ ACTIVITY = Retention(40, 30, 900)
 WRITES = Retention(8, 40, 120)
 RESIDENT = Retention(16, 45, 300)
 KEPT_MOVES = 12  # of a step counter
-KEPT_READINGS = 4  # of a GPU: the fewest that the rules compare ranks by
 CHART_POINTS = 30
 _STEADY_GPU_FIELDS = (
     "id",
@@ -58,8 +57,6 @@ def thin(node: NodeState, timeline: Timeline) -> None:
         device.activity.keep_only(_kept(device.activity.times, node.now, ACTIVITY))
         device.history = deque(device.history, CHART_POINTS)
         device.power_history = deque(map(_shared, device.power_history), CHART_POINTS)
-    for gpu in node.devices.gpus:
-        gpu.readings = deque(gpu.readings, KEPT_READINGS)
     for trainer in node.processes.trainers.values():
         trainer.writes = _thin(trainer.writes, node.now, WRITES)
         trainer.resident = _thin(trainer.resident, node.now, RESIDENT)
