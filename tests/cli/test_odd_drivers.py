@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -57,6 +58,7 @@ def test_a_failing_gpu_leads_the_verdict(tmp_path):
     sick.launch(600)
     sick.set_health(pcie_width=4, ecc_errors=5)
     SimGpu(0, tmp_path).set_health(pcie_width=1, pcie_generation=1)  # idle
+    time.sleep(1.5)  # a link is judged by the load in the second before its check, and the first is at once
     node = once("-i", 0.3, environment=environment)
     assert node["verdict"]["summary"] == "GPU 1 has a narrow PCIe link, x4 of x16"
     assert [each["cause"] for each in node["findings"]].count("device-fault") == 1
