@@ -16,6 +16,7 @@ class Severity(IntEnum):
     LONE_FAULT = 5  # a failing device that is not known to hold up the job
     MILD_PEERS = 6
     WARNING = 7
+    MILD = 8  # last, or a tenth of the time lost would hide a leak that will end the job
 
 
 class Cause(Word):

@@ -68,7 +68,7 @@ def severity(finding: Finding) -> Order:
     loss_steps = round((finding.lost_percent or 0) / LOSS_STEP_PERCENT)
     level = SEVERITIES.get(finding.cause, Severity.STALL)
     if finding.mild:
-        level = Severity.MILD_PEERS if level == Severity.PEERS else Severity.WARNING
+        level = Severity.MILD_PEERS if level == Severity.PEERS else Severity.MILD
     elif level == Severity.FAULT and finding.is_warning:
         level = Severity.LONE_FAULT
     return Order(level, -loss_steps, finding.cause == UNNAMED)

@@ -42,6 +42,16 @@ def test_periodic_dips_are_one_episode_with_a_period(fixtures, name):
     assert episode.dips >= 3 and 3 < episode.period < 6
 
 
+def test_a_mild_loss_does_not_take_the_headline_from_a_leak(fixtures):
+    monitor, _ = play(fixtures, "leak-mild-loss")
+    (node,) = monitor.snapshot().nodes
+    assert [(finding.cause, finding.mild) for finding in node.findings] == [
+        ("memory-growth", False),
+        ("main-process", True),
+    ]
+    assert "will reach the memory limit" in node.verdict.summary
+
+
 def test_attaching_to_a_stall_never_begins_with_healthy(fixtures):
     for name in ("one-worker", "straggler", "straggler-asleep"):
         monitor = Monitor()
